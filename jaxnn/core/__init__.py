@@ -1,0 +1,1 @@
+"""Input checks, limits, sums over points, status and progress."""

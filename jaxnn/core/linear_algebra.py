@@ -1,0 +1,72 @@
+"""The few dense operations that the engine's accuracy rests on."""
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.scipy.linalg import solve_triangular
+from jaxtyping import Array, Float
+
+from jaxnn.core.checks import epsilon
+from jaxnn.core.sums import across_devices
+
+# Up to this dimension a sum of broadcasts fuses with what follows and beats a matrix product.
+FUSED_DIMENSION = 4
+
+
+def matmul(left: Array, right: Array) -> Array:
+    """A product at full precision, so that accelerators do not round it to TF32 or bfloat16."""
+    return jnp.matmul(left, right, precision=lax.Precision.HIGHEST)
+
+
+def inner(left: Float[Array, "rows a"], right: Float[Array, "rows b"]) -> Float[Array, "a b"]:
+    """The inner products of two sets of columns whose rows may be split over devices."""
+    return across_devices(matmul(left.T, right))
+
+
+def project(points: Float[Array, "N d"], weights: Float[Array, "n d"]) -> Float[Array, "N n"]:
+    """The products of every point with every weight vector."""
+    dimension = points.shape[1]
+    if not 0 < dimension <= FUSED_DIMENSION:
+        return matmul(points, weights.T)
+    terms = [points[:, axis, None] * weights[None, :, axis] for axis in range(dimension)]
+    return sum(terms[1:], terms[0])
+
+
+def unit_rows(vectors: Array) -> Array:
+    """Vectors along the last axis scaled to length one; zero stays zero."""
+    squared = jnp.sum(vectors**2, axis=-1, keepdims=True)
+    return vectors * lax.rsqrt(jnp.where(squared > 0, squared, 1))
+
+
+def stable_cholesky(gram: Float[Array, "n n"]) -> Float[Array, "n n"]:
+    """An upper factor R with R'R = gram + s diag(gram), for the least s that rounding allows.
+
+    A zero row and column, which is how a spare slot looks, gets a unit diagonal.
+    """
+    diagonal = jnp.diagonal(gram)
+    lengths = jnp.sqrt(jnp.where(diagonal > 0, diagonal, 1))
+    identity = jnp.eye(len(gram), dtype=gram.dtype)
+    cosines = jnp.where(identity > 0, 1, gram / jnp.outer(lengths, lengths))
+
+    def attempt(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        shift = state[0]
+        return 16 * shift, lax.linalg.cholesky(cosines + shift * identity, symmetrize_input=False)
+
+    def failed(state: tuple[Array, Array]) -> Array:
+        shift, lower = state
+        return jnp.isnan(lower[-1, -1]) & (shift < 16)
+
+    first_shift = jnp.asarray(epsilon(gram.dtype) * len(gram) ** 0.5, gram.dtype)
+    _, lower = lax.while_loop(failed, attempt, (first_shift, jnp.full_like(gram, jnp.nan)))
+    return lower.T * lengths[None, :]
+
+
+def triangular_inverse(upper: Float[Array, "n n"]) -> Float[Array, "n n"]:
+    """The inverse of an upper triangle: a product with it is much faster than a tall solve."""
+    return solve_triangular(upper, jnp.eye(len(upper), dtype=upper.dtype))
+
+
+def padded_to(array: jax.Array, *shape: int) -> jax.Array:
+    """`array` with zeros appended along its first axes up to `shape`."""
+    shape += array.shape[len(shape) :]
+    return jnp.pad(array, [(0, new - old) for new, old in zip(shape, array.shape, strict=True)])

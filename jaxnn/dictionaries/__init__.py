@@ -1,0 +1,1 @@
+"""Families of atoms, and how each proposes good ones for a residual."""

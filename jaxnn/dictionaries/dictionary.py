@@ -1,0 +1,83 @@
+"""What the engine needs from a family of atoms."""
+
+import abc
+import functools
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from jaxnn.core.linear_algebra import matmul, padded_to
+from jaxnn.core.sums import sum_over_points
+from jaxnn.dictionaries.terms import Residual, Term
+
+
+class Combination(eqx.Module):
+    """The sum of coefficients[i] times atom i over the first `count` slots; the rest are zero."""
+
+    atoms: Float[Array, "capacity p"]
+    coefficients: Float[Array, "capacity c"]
+    count: Int[Array, ""]
+
+    @property
+    def in_use(self) -> Array:
+        """Which slots hold an atom."""
+        return jnp.arange(len(self.atoms)) < self.count
+
+    def with_capacity(self, capacity: int) -> "Combination":
+        """The same sum with slots added at the end, or spare ones removed."""
+        atoms, coefficients = (
+            padded_to(part[:capacity], capacity) for part in (self.atoms, self.coefficients)
+        )
+        return Combination(atoms, coefficients, self.count)
+
+
+class Dictionary(eqx.Module):
+    """A family of functions of z, the problem's coordinates, which lie in the unit ball.
+
+    An atom is a row of p parameters. Spare slots hold zeros, so that row must give finite values.
+    """
+
+    @abc.abstractmethod
+    def evaluate(self, atoms: Float[Array, "n p"], z: Float[Array, "N d"]) -> Float[Array, "N n"]:
+        """Every atom at every point."""
+
+    @abc.abstractmethod
+    def sample(self, count: int, dimension: int, key: PRNGKeyArray) -> Float[Array, "count p"]:
+        """Random atoms."""
+
+    @abc.abstractmethod
+    def propose(
+        self, residual: Residual, chosen: Combination, count: int, key: PRNGKeyArray
+    ) -> Float[Array, "count p"]:
+        """Atoms that correlate well with the residual, given those `chosen` so far."""
+
+    @abc.abstractmethod
+    def network(self, atoms: Array, coefficients: Array, center: Array, scale: Array) -> Any:
+        """The sum of these atoms as a function of x, where z = (x - center) / scale."""
+
+    def normalised(self, atoms: Float[Array, "n p"]) -> Float[Array, "n p"]:
+        """The nearest rows of parameters that are members of the dictionary."""
+        return atoms
+
+    def require_order(self, order: int) -> None:
+        """Raise a ValueError if derivatives of that order are not square integrable."""
+
+    def polynomial_atoms(self, dimension: int, most: int) -> np.ndarray | None:
+        """At most `most` atoms that span polynomials of as high a degree as fits, if any do."""
+        return None
+
+    def apply(self, atoms: Float[Array, "n p"], term: Term) -> Float[Array, "N n"]:
+        """The term's operator on every atom at every point of its rule."""
+        return term.apply(functools.partial(self.evaluate, atoms))
+
+    def correlate(self, atoms: Float[Array, "n p"], residual: Residual) -> Float[Array, "n c"]:
+        """The residual's value on each atom, <r, h>, for each output."""
+
+        def summand(chunk: Term) -> Array:
+            return matmul((chunk.weights[:, None] * chunk.values).T, self.apply(atoms, chunk)).T
+
+        sums = (sum_over_points(summand, term, len(atoms)) for term in residual)
+        return functools.reduce(jnp.add, sums)

@@ -1,0 +1,96 @@
+"""The correlation of a residual with ReLU^k ridges at all offsets of a direction at once.
+
+Along t = w.z the correlation with (t - b)_+^k is a piecewise polynomial in b. Binning the moments
+of the residual and taking suffix sums gives it exactly at every bin edge, for O(points) work.
+"""
+
+import functools
+import math
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from jaxnn.core.linear_algebra import project
+from jaxnn.core.sums import largest_across_devices, on_cpu, sum_over_points
+from jaxnn.dictionaries.terms import Residual, Term
+
+
+def sweep(
+    k: int, directions: Float[Array, "D d"], residual: Residual, bins: int, key: PRNGKeyArray
+) -> tuple[Float[Array, "D bins"], Float[Array, "D bins"]]:
+    """Kink positions b along each direction, and the correlation with (w.z - b)_+^k at each.
+
+    The positions are shifted at random, and each direction sees a random mix of the outputs.
+    """
+    outputs, dtype = residual[0].values.shape[1], directions.dtype
+    uniform = jax.random.uniform(key, (len(directions), outputs + 1), dtype)
+    shift, mix = uniform[:, :1], jnp.sign(uniform[:, 1:] - 0.5)
+
+    # Bins are even in t / (|t| + core): finest where most points are, whatever the outliers.
+    reach, core = _spread(directions, residual)
+    half_range = reach / (reach + core)
+    step = 2 * half_range / (bins - 1)
+    start = -half_range - shift * step
+    edges = start + step * jnp.arange(bins, dtype=dtype)[None, :]
+    kinks = core * edges / jnp.maximum(1 - jnp.abs(edges), 1e-3)
+
+    def binned_moments(chunk: Term) -> Array:
+        t = project(directions, chunk.points)
+        index = jnp.clip(((t / (jnp.abs(t) + core) - start) / step).astype(jnp.int32), 0, bins - 1)
+        values = chunk.weights[:, None] * chunk.values
+        load = values.T if outputs == 1 else project(mix, values)
+        parts = chunk.operator or ()
+        loads = [(p.order, load * p.symbol(directions).T) for p in parts] or [(0, load)]
+        return functools.reduce(
+            jnp.add, (_moments(k, order, t, index, load, bins) for order, load in loads)
+        )
+
+    sums = (sum_over_points(binned_moments, term, len(directions)) for term in residual)
+    above = lax.cumsum(functools.reduce(jnp.add, sums), axis=2, reverse=True)
+    return kinks, sum((above[:, power] * (-kinks) ** power for power in range(k + 1)), start=0 * kinks)
+
+
+def _moments(k: int, order: int, t: Array, index: Array, load: Array, bins: int) -> Array:
+    """Bin by bin, the coefficients of (-b)^0..(-b)^k in the sum of load * D^order (t - b)^k."""
+    degree = k - order
+
+    def along(row: tuple[Array, Array, Array]) -> Array:
+        t, index, row_load = row
+        zero = jnp.zeros(bins, t.dtype)
+        moments = [
+            (math.perm(k, order) * math.comb(degree, power))
+            * zero.at[index].add(
+                (load[0] if row_load is None else row_load) * t ** (degree - power),
+                mode="promise_in_bounds",
+                wrap_negative_indices=False,
+            )
+            for power in range(degree + 1)
+        ]
+        return jnp.stack(moments + [zero] * order)
+
+    rows = (t, index, load if len(load) == len(t) else None)
+    # One direction at a time keeps a CPU's bins in cache; an accelerator wants them all at once.
+    return lax.map(along, rows) if on_cpu() else jax.vmap(along)(rows)
+
+
+def _spread(directions: Array, residual: Residual) -> tuple[Array, Array]:
+    """A bound on |w.z| for each direction, and three times a typical value."""
+    corner = functools.reduce(jnp.maximum, (jnp.abs(term.points).max(axis=0) for term in residual))
+    reach = jnp.minimum(jnp.abs(directions) @ largest_across_devices(corner), 1)
+    typical = largest_across_devices(jnp.abs(residual[0].points[:1024]).mean())
+    return jnp.maximum(reach, 1e-6)[:, None], 3 * typical + 1e-6
+
+
+def peaks(correlations: Float[Array, "D bins"], each: int, count: int) -> tuple[Array, Array]:
+    """Direction and bin of the `count` largest local maxima, at most `each` to a direction."""
+    size = jnp.abs(correlations)
+    beside = jnp.pad(size, ((0, 0), (1, 1)))
+    is_peak = (size >= beside[:, :-2]) & (size > beside[:, 2:])
+    size = (size / jnp.maximum(size.max(), jnp.finfo(size.dtype).tiny)).astype(jnp.float32)
+    # Once the peaks run out, an irregular pattern spreads the remaining picks over the offsets.
+    filler = -(jnp.arange(size.size, dtype=jnp.float32).reshape(size.shape) * 0.618034 % 1)
+    heights, bins = lax.top_k(jnp.where(is_peak, size, filler), each)
+    best = lax.top_k(heights.ravel(), count)[1]
+    return best // each, bins.ravel()[best]

@@ -1,0 +1,1 @@
+"""Regions of space and the rules that integrate over them."""

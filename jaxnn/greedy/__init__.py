@@ -1,0 +1,1 @@
+"""The greedy engine: one driver, its spans and methods, and the verbs."""

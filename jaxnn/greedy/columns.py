@@ -1,0 +1,158 @@
+"""The span as orthonormal columns over the points: accurate to rounding."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from jaxnn.core.checks import epsilon
+from jaxnn.core.linear_algebra import (
+    inner,
+    matmul,
+    padded_to,
+    stable_cholesky,
+    triangular_inverse,
+)
+from jaxnn.core.sums import across_devices
+from jaxnn.dictionaries.dictionary import Combination, Dictionary
+from jaxnn.dictionaries.terms import Residual
+from jaxnn.greedy.span import Candidates, Span, Window, padded_factor
+from jaxnn.problems.objective import Objective
+
+# In rounding units: the Tikhonov weight of each atom, relative to its norm.
+DAMPING = 4
+# In rounding units: the least |h_perp|^2 / |h|^2 that a difference of Gram matrices resolves.
+RESOLVED, GRAM_NOISE = 1e4, 50
+MOST_PASSES = 5
+
+
+class ColumnSpan(Span):
+    """Stores the basis as a (rows + capacity, capacity) matrix.
+
+    Each slot has a row of its own that damps its atom at the level of rounding. No atom is then
+    dependent on the others, and coefficients cannot outgrow the precision.
+    """
+
+    basis: Float[Array, "length capacity"]
+    remainder: Float[Array, "length c"]
+    basis_sum: Float[Array, "length 1"]
+
+    @classmethod
+    def of(
+        cls, objective: Objective, dictionary: Dictionary, start: Combination, capacity: int
+    ) -> "ColumnSpan":
+        """The span of the atoms in use in `start`, with room for `capacity`."""
+        window = Window(jnp.zeros_like(start.count), start.in_use)
+        block = _damped_columns(objective, dictionary, start.atoms, window, capacity)
+        done = _orthonormalise(block, window.keep)
+        target = padded_to(objective.target_columns(), len(block))
+        coordinates, remainder = _split_off(done.block, target)
+        correction, remainder = _split_off(done.block, remainder)
+        return cls(
+            padded_to(start.atoms, capacity),
+            start.count,
+            padded_factor(done.corner, capacity),
+            padded_to(coordinates + correction, capacity),
+            padded_to(done.block, len(block), capacity),
+            remainder,
+            done.block.sum(axis=1, keepdims=True),
+        )
+
+    def residual(self, objective: Objective, dictionary: Dictionary) -> Residual:
+        return objective.residual_of_columns(self.remainder)
+
+    def score(self, objective: Objective, dictionary: Dictionary, atoms: Array) -> Candidates:
+        columns = padded_to(objective.columns(dictionary, atoms), len(self.basis))
+        projections = inner(columns, self.basis).T
+        gram = inner(columns, columns)
+        norms, unit = jnp.diagonal(gram), epsilon(gram.dtype)
+        difference = gram - matmul(projections.T, projections)
+
+        def from_remainders() -> Array:
+            outside = columns - matmul(self.basis, projections)
+            return inner(outside, outside) + jnp.diag((DAMPING * unit) ** 2 * norms)
+
+        unresolved = jnp.mean(jnp.diagonal(difference) < RESOLVED * unit * norms) > 0.5
+        schur = lax.cond(
+            unresolved, from_remainders, lambda: difference + jnp.diag(GRAM_NOISE * unit * norms)
+        )
+        return Candidates(atoms, inner(self.remainder, columns).T, schur, norms, projections)
+
+    def _extended(
+        self, objective: Objective, dictionary: Dictionary, block: Candidates, window: Window
+    ) -> "ColumnSpan":
+        columns = _damped_columns(objective, dictionary, block.atoms, window, len(self.atoms))
+        done = _orthonormalise(columns, window.keep, self, block)
+        coordinates, remainder = _split_off(done.block, self.remainder)
+        # Where the atoms are nearly dependent, rounding left in the span would swamp the scores.
+        correction, remainder = lax.cond(
+            done.passes > 1,
+            lambda: _split_off(self.basis, remainder),
+            lambda: (jnp.zeros_like(self.target), remainder),
+        )
+        atoms, count, factor, target = self._bordered(
+            window, block.atoms, done.above, done.corner, coordinates
+        )
+        basis = window.write(self.basis, done.block, axis=1)
+        basis_sum = self.basis_sum + done.block.sum(axis=1, keepdims=True)
+        return ColumnSpan(atoms, count, factor, target + correction, basis, remainder, basis_sum)
+
+
+def _damped_columns(
+    objective: Objective, dictionary: Dictionary, atoms: Array, window: Window, capacity: int
+) -> Array:
+    columns = jnp.where(window.keep[None, :], objective.columns(dictionary, atoms), 0)
+    norms = jnp.sqrt(across_devices(jnp.sum(columns**2, axis=0)))
+    damping = jnp.where(norms > 0, DAMPING * epsilon(norms.dtype) * norms, window.keep)
+    own_row = jnp.arange(capacity)[:, None] == window.start + jnp.arange(len(atoms))[None, :]
+    return jnp.concatenate([columns, jnp.where(own_row, damping[None, :], 0)])
+
+
+def _split_off(basis: Array, vectors: Array) -> tuple[Array, Array]:
+    coordinates = inner(vectors, basis).T
+    return coordinates, vectors - matmul(basis, coordinates)
+
+
+class _Passes(NamedTuple):
+    """The columns equal basis @ above + block @ corner; `pending` is still to come off `block`."""
+
+    block: Array
+    above: Array
+    corner: Array
+    pending: Array
+    passes: Array
+    finished: Array
+
+
+def _orthonormalise(
+    columns: Array,
+    keep: Bool[Array, " b"],
+    span: ColumnSpan | None = None,
+    scored: Candidates | None = None,
+) -> _Passes:
+    """Block Gram-Schmidt with Cholesky steps, repeated only while orthogonality is in doubt."""
+    identity = jnp.eye(len(keep), dtype=columns.dtype)
+    pending = scored.projections if scored else jnp.zeros((0, len(keep)), columns.dtype)
+
+    def one_pass(state: _Passes) -> _Passes:
+        block = state.block - matmul(span.basis, state.pending) if span else state.block
+        above = state.above + matmul(state.pending, state.corner)
+        gram = inner(block, block)
+        triangle = stable_cholesky(gram)
+        block, corner = matmul(block, triangular_inverse(triangle)), matmul(triangle, state.corner)
+        change = jnp.sum((gram - jnp.where(keep[None, :], identity, 0)) ** 2)
+        finished = ((state.passes > 0) & (change < 0.25)) | (state.passes + 1 >= MOST_PASSES)
+        pending = state.pending
+        if span and scored:
+            # One product with the sum of all columns shows how far from orthonormal they are.
+            probe = span.basis_sum + block.sum(axis=1, keepdims=True)
+            loss = jnp.where(keep, jnp.abs(inner(probe, block)[0] - 1), 0).max()
+            outside = jnp.diagonal(corner) ** 2 / jnp.where(keep, scored.squared_norms, 1)
+            finished |= loss < 1e-3 * jnp.minimum(outside.min(), 1e-4)
+            again = lambda: inner(block, span.basis).T
+            pending = lax.cond(finished, lambda: jnp.zeros_like(state.pending), again)
+        return _Passes(block, above, corner, pending, state.passes + 1, finished)
+
+    start = _Passes(columns, 0 * pending, identity, pending, jnp.array(0), jnp.array(False))
+    return lax.while_loop(lambda state: ~state.finished, one_pass, start)

@@ -1,0 +1,182 @@
+"""The one greedy driver: stages, slices of rounds, progress, and the final solve."""
+
+import dataclasses
+import time
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import PRNGKeyArray
+
+from jaxnn.core.checks import (
+    is_traced,
+    positive_number,
+    random_key,
+    require_instance,
+    to_device,
+    whole_number,
+)
+from jaxnn.core.progress import progress_bar
+from jaxnn.core.status import Outcome
+from jaxnn.dictionaries.dictionary import Combination, Dictionary
+from jaxnn.dictionaries.ridge import as_dictionary
+from jaxnn.greedy import schedule
+from jaxnn.greedy.coefficients import projected, with_gradient
+from jaxnn.greedy.method import Method
+from jaxnn.greedy.orthogonal import OrthogonalGreedy
+from jaxnn.greedy.report import report
+from jaxnn.greedy.solution import ConvergenceError, Solution
+from jaxnn.greedy.stage import Stage, advance, begin
+from jaxnn.greedy.start import first_combination, polynomials_if_exact
+from jaxnn.greedy.tracker import Tracker
+from jaxnn.problems.problem import Problem, Split
+
+SLICE_SECONDS = 0.4
+# Validation aims a little below rtol, so that the error on the test rule meets it too.
+GOAL_MARGIN = 0.9
+ENDS_RUN = (Outcome.EXACT, Outcome.TOLERANCE_MET)
+
+
+def greedy(
+    problem: Problem,
+    dictionary: Any,
+    *,
+    key: PRNGKeyArray | None = None,
+    neurons: int | None = None,
+    rtol: Any = None,
+    method: Method | None = None,
+    progress: bool | None = None,
+    throw: bool = True,
+) -> Solution:
+    """Minimise `problem` over sums of atoms of `dictionary`, adding atoms round by round.
+
+    - `dictionary`: a `Dictionary`, or an activation such as `ReLU(2)` for its ridge dictionary.
+    - `key`: the source of all randomness; `jax.random.key(0)` by default.
+    - `neurons`: the most to use. The default is 256, or 2048 with `rtol`. Traced calls need it.
+    - `rtol`: stop once the error is at most this share of the norm of the target.
+    - `method`: `OrthogonalGreedy()` by default.
+    - `progress`: whether to show a bar. By default an eager run shows one after three seconds.
+    - `throw`: whether an eager run that misses `rtol` raises `ConvergenceError`.
+
+    On Ctrl-C the `KeyboardInterrupt` carries the best result so far as `.solution`.
+    """
+    require_instance("problem", problem, Problem, "jaxnn.FunctionProblem(f, domain)")
+    dictionary, method = as_dictionary(dictionary), OrthogonalGreedy() if method is None else method
+    require_instance("method", method, Method, "jaxnn.OrthogonalGreedy()")
+    dictionary.require_order(problem.order)
+    default = schedule.DEFAULT_NEURONS if rtol is None else schedule.MOST_NEURONS_FOR_A_TOLERANCE
+    width = default if neurons is None else whole_number("neurons", neurons)
+    tolerance = to_device(0 if rtol is None else positive_number("rtol", rtol))
+    run = _Run(problem, dictionary, method, width, tolerance, random_key(key))
+    try:
+        solution = run.to_end(progress, may_trace=neurons is not None)
+    except KeyboardInterrupt as interrupt:
+        interrupt.solution = run.so_far()  # type: ignore[attr-defined]
+        raise
+    if throw and not is_traced(solution) and not solution.success:
+        missed = "" if rtol is None else f" against rtol={float(rtol):.3g}"
+        raise ConvergenceError(
+            f"the relative error is {float(solution.relative_error):.3g}{missed} with "
+            f"{solution.neurons} neurons: {solution.status}. The best result is this exception's "
+            ".solution; pass throw=False to get it without an exception",
+            solution,
+        )
+    return solution
+
+
+@dataclasses.dataclass
+class _Run:
+    """The host's side of one call. It keeps the last record, so that Ctrl-C loses no work."""
+
+    problem: Problem
+    dictionary: Dictionary
+    method: Method
+    width: int
+    rtol: jax.Array
+    key: PRNGKeyArray
+    latest: tuple[Split, Tracker] | None = None
+
+    @property
+    def limit(self) -> int:
+        return min(self.width, self.problem.most_neurons or self.width)
+
+    def to_end(self, progress: bool | None, may_trace: bool) -> Solution:
+        capacities = schedule.capacities(self.limit)
+        schedule.require_room(self.problem, capacities[-1])
+        goal = GOAL_MARGIN * self.rtol
+        with progress_bar(self.limit, " neurons", progress) as bar:
+            splits = self.problem.splits(capacities, self.key)
+            for capacity, split in zip(capacities, splits, strict=True):
+                if not may_trace and is_traced(split, goal):
+                    raise TypeError("under jit, vmap or grad, pass neurons=: it sets array sizes")
+                last = capacity == capacities[-1]
+                while True:
+                    tracker = self._run_stage(split, capacity, goal, bar)
+                    if is_traced(tracker) or not self._may_stop(tracker, split, last):
+                        break
+                    solution = self._solution(split, tracker)
+                    if self._confirms(solution, tracker) or tracker.best.count >= self.limit:
+                        return solution
+                    # The test rule saw an error that validation missed: aim lower.
+                    goal = goal * GOAL_MARGIN * jnp.minimum(self.rtol / solution.relative_error, 1)
+                    if not last or tracker.outcome == Outcome.EXACT:
+                        break
+        return self._solution(split, tracker)
+
+    def so_far(self) -> Solution | None:
+        if self.latest is None or is_traced(self.latest):
+            return None
+        split, tracker = self.latest
+        tracker = dataclasses.replace(tracker, outcome=np.int32(Outcome.INTERRUPTED))
+        return self._solution(split._replace(complete=None), tracker)
+
+    def _may_stop(self, tracker: Tracker, split: Split, last: bool) -> bool:
+        outcome = int(tracker.outcome)
+        if outcome in (Outcome.NEURONS_USED, Outcome.NO_IMPROVEMENT):
+            more_points = self.problem.rows(self.limit) > split.training.rows
+            return not last and outcome == Outcome.NO_IMPROVEMENT and not more_points
+        return True
+
+    def _confirms(self, solution: Solution, tracker: Tracker) -> bool:
+        if int(tracker.outcome) == Outcome.EXACT:
+            return bool(solution.relative_error <= np.finfo(self.rtol.dtype).eps ** 0.5)
+        return int(tracker.outcome) != Outcome.TOLERANCE_MET or bool(solution.success)
+
+    def _run_stage(self, split: Split, capacity: int, goal: jax.Array, bar: Any) -> Tracker:
+        limit = np.int32(min(self.limit, capacity))
+        arrays, static = eqx.partition(
+            Stage(self.method, self.dictionary, *split[1:3], limit, goal, self.key, capacity),
+            eqx.is_inexact_array,
+        )
+        stage = eqx.combine(lax.stop_gradient(arrays) if is_traced(arrays) else arrays, static)
+        if self.latest is None:
+            start, tracker, same_rule = first_combination(stage, self.limit), None, False
+        else:
+            previous, tracker = self.latest
+            start, same_rule = tracker.best, previous.validation is split.validation
+        start = polynomials_if_exact(stage, start, self.limit)
+        state, tracker = begin(stage, start, tracker, np.bool_(same_rule))
+        if is_traced(state, tracker):
+            tracker = advance((stage, tracker, np.int32(len(tracker.counts))), state)[1]
+        self.latest, rounds = (split, tracker), 2
+        while not is_traced(tracker) and int(tracker.outcome) == Outcome.RUNNING:
+            began = time.perf_counter()
+            state, tracker = advance((stage, tracker, np.int32(rounds)), state)
+            self.latest = split, tracker
+            bar.update(max(int(tracker.best.count) - bar.n, 0))
+            rounds = int(np.clip(rounds * SLICE_SECONDS / (time.perf_counter() - began), 1, 256))
+        return tracker
+
+    def _solution(self, split: Split, tracker: Tracker) -> Solution:
+        final = tracker.best
+        if self.method.projects:
+            if split.complete is not None:
+                final = projected(split.complete, self.dictionary, final, False)
+            if is_traced(split):
+                may_fill = (tracker.outcome == ENDS_RUN[0]) | (tracker.outcome == ENDS_RUN[1])
+                objective, limit = split.complete or split.training, jnp.int32(self.limit)
+                final = with_gradient(objective, self.dictionary, final, may_fill, limit, self.key)
+        return report(split, self.dictionary, final, tracker, self.rtol, self.width)

@@ -1,0 +1,67 @@
+"""The compiled loop of one stage: rounds of a method at one capacity on one rule."""
+
+import dataclasses
+from typing import Any
+
+import equinox as eqx
+import jax
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from jaxnn.core.status import Outcome
+from jaxnn.dictionaries.dictionary import Combination, Dictionary
+from jaxnn.greedy.method import Method
+from jaxnn.greedy.tracker import Tracker
+from jaxnn.problems.objective import Objective
+
+
+class Stage(eqx.Module):
+    """What stays fixed while a stage runs. Only `capacity` and shapes select the compiled code."""
+
+    method: Method
+    dictionary: Dictionary
+    training: Objective
+    validation: Objective
+    limit: Int[Array, ""]
+    goal: Float[Array, ""]
+    key: PRNGKeyArray
+    capacity: int = eqx.field(static=True)
+
+    def recorded(self, state: Any, tracker: Tracker) -> Tracker:
+        """`tracker` after it has seen `state`."""
+        current = self.method.combination(state)
+        errors = self.validation.squared_errors(self.dictionary, current)
+        tracker = tracker.after(current, errors, self.validation.squared_norms(), self.goal, self.limit)
+        outcome = self.method.outcome(state, tracker.outcome).astype(tracker.outcome.dtype)
+        return dataclasses.replace(tracker, outcome=outcome)
+
+
+@eqx.filter_jit
+def begin(
+    stage: Stage, start: Combination, tracker: Tracker | None, same_rule: Bool[Array, ""]
+) -> tuple[Any, Tracker]:
+    """The method's state on this stage's rule, going on from `start`."""
+    with jax.default_matmul_precision("highest"):
+        state = stage.method.start(stage.training, stage.dictionary, start, stage.capacity)
+        tracker = (tracker or Tracker.before(start)).reopened(stage.capacity, same_rule)
+        return state, stage.recorded(state, tracker)
+
+
+@eqx.filter_jit(donate="all-except-first")
+def advance(fixed: tuple[Stage, Tracker, Int[Array, ""]], state: Any) -> tuple[Any, Tracker]:
+    """Run until the stage ends or that many rounds have passed. It uses `state` up."""
+    stage, tracker, rounds = fixed
+    last_round = tracker.rounds + rounds
+
+    def running(carry: tuple[Any, Tracker]) -> Array:
+        return (carry[1].outcome == Outcome.RUNNING.value) & (carry[1].rounds < last_round)
+
+    def one_round(carry: tuple[Any, Tracker]) -> tuple[Any, Tracker]:
+        state, tracker = carry
+        room = stage.limit - tracker.counts[tracker.rounds - 1]
+        key = jax.random.fold_in(stage.key, tracker.rounds + stage.capacity**2)
+        state = stage.method.step(stage.training, stage.dictionary, state, room, key)
+        return state, stage.recorded(state, tracker)
+
+    with jax.default_matmul_precision("highest"):
+        return lax.while_loop(running, one_round, (state, tracker))

@@ -1,0 +1,1 @@
+"""Activations, shallow and deep networks, and their derivatives."""
