@@ -55,7 +55,9 @@ def borehole(x):
     """Water flow through a borehole, in m^3 a year (Morris, Mitchell and Ylvisaker's test case)."""
     well, influence, upper_flow, upper_head, lower_flow, lower_head, length, conductivity = x
     log = jnp.log(influence / well)
-    resistance = 1 + 2 * length * upper_flow / (log * well**2 * conductivity) + upper_flow / lower_flow
+    resistance = (
+        1 + 2 * length * upper_flow / (log * well**2 * conductivity) + upper_flow / lower_flow
+    )
     return 2 * jnp.pi * upper_flow * (upper_head - lower_head) / (log * resistance)
 
 

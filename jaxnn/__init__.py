@@ -1,5 +1,11 @@
 """Small neural networks with a known error, by construction."""
 
+from jaxnn._names_elements import *
+from jaxnn._names_interop import *
+from jaxnn._names_pde import *
+from jaxnn._names_sampling import *
+from jaxnn._names_training import *
+from jaxnn._names_variation import *
 from jaxnn.core.functions import HostFunction
 from jaxnn.core.status import Outcome, Status
 from jaxnn.dictionaries.dictionary import Combination, Dictionary

@@ -28,6 +28,7 @@ def is_traced(*trees: Any) -> bool:
 
 def real_array(name: str, value: Any) -> Any:
     """`value` as a float64 NumPy array, not yet rounded; a traced value stays traced."""
+    array: Any
     if is_traced(value):
         array = jnp.asarray(value)
     elif np.ma.is_masked(value):

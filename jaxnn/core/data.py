@@ -46,7 +46,9 @@ def checked_weights(weights: Any, count: int) -> Any:
         return np.ones(count)
     weights = finite_array("weights", weights)
     if weights.shape not in ((count,), (count, 1)):
-        raise ValueError(f"weights must have shape ({count},), one for each row, got {weights.shape}")
+        raise ValueError(
+            f"weights must have shape ({count},), one for each row, got {weights.shape}"
+        )
     if not is_traced(weights):
         if weights.min() < 0:
             row = int(weights.argmin())

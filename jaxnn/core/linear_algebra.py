@@ -32,6 +32,11 @@ def project(points: Float[Array, "N d"], weights: Float[Array, "n d"]) -> Float[
     return sum(terms[1:], terms[0])
 
 
+def diagonal(matrix: Float[Array, "n n"]) -> Float[Array, " n"]:
+    """The diagonal as a strided slice, which fuses where `jnp.diagonal` compiles a gather."""
+    return lax.slice(matrix.ravel(), (0,), (matrix.size,), (len(matrix) + 1,))
+
+
 def unit_rows(vectors: Array) -> Array:
     """Vectors along the last axis scaled to length one; zero stays zero."""
     squared = jnp.sum(vectors**2, axis=-1, keepdims=True)
@@ -43,8 +48,7 @@ def stable_cholesky(gram: Float[Array, "n n"]) -> Float[Array, "n n"]:
 
     A zero row and column, which is how a spare slot looks, gets a unit diagonal.
     """
-    diagonal = jnp.diagonal(gram)
-    lengths = jnp.sqrt(jnp.where(diagonal > 0, diagonal, 1))
+    lengths = jnp.sqrt(jnp.where(diagonal(gram) > 0, diagonal(gram), 1))
     identity = jnp.eye(len(gram), dtype=gram.dtype)
     cosines = jnp.where(identity > 0, 1, gram / jnp.outer(lengths, lengths))
 

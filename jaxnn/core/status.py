@@ -27,7 +27,7 @@ ADVICE = {
     Outcome.RUNNING: "still running",
     Outcome.TOLERANCE_MET: "the tolerance was met",
     Outcome.NEURONS_USED: "all the neurons allowed were used; raise neurons for a smaller error",
-    Outcome.EXACT: "the target was reproduced to rounding",
+    Outcome.EXACT: f"reproduced to rounding; if this is float32, {ENABLE_X64} for more digits",
     Outcome.PRECISION_FLOOR: (
         f"rounding stops the error from falling; if this is float32, {ENABLE_X64} to go further"
     ),

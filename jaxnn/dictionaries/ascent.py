@@ -34,7 +34,9 @@ def ascend(
         trial = dictionary.normalised(atoms + length * heading)
         slope, trial_size = jax.grad(strength, has_aux=True)(trial)
         slope = across_devices(slope) * metric[None, :]
-        steepest = jnp.maximum(jnp.abs(slope).max(axis=1, keepdims=True), jnp.finfo(size.dtype).tiny)
+        steepest = jnp.maximum(
+            jnp.abs(slope).max(axis=1, keepdims=True), jnp.finfo(size.dtype).tiny
+        )
         gained = (trial_size > size)[:, None]
         return (
             jnp.where(gained, trial, atoms),

@@ -1,7 +1,6 @@
 """Ridge dictionaries: the neurons of a shallow network."""
 
 import functools
-import os
 from typing import Any
 
 import jax
@@ -11,17 +10,13 @@ from jaxtyping import Array, PRNGKeyArray
 
 from jaxnn.core.checks import require_instance
 from jaxnn.core.linear_algebra import project, unit_rows
-from jaxnn.core.sums import largest_across_devices
-from jaxnn.dictionaries.ascent import ascend
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
-from jaxnn.dictionaries.directions import trial_directions
-from jaxnn.dictionaries.sweep import peaks, sweep
+from jaxnn.dictionaries.relu_search import propose_relu
 from jaxnn.dictionaries.terms import Residual, Term
-from jaxnn.networks.activations import AbstractActivation, ReLU
+from jaxnn.networks.activations import AbstractActivation, ReLU, require_activation
 from jaxnn.networks.polynomials import constant_neurons, polynomial_count, polynomial_neurons
 from jaxnn.networks.shallow import ShallowNetwork
 
-K = lambda n, v: type(v)(os.environ.get(n, v))
 LARGEST_OFFSET = 2.0
 
 
@@ -31,10 +26,10 @@ class RidgeDictionary(Dictionary):
     With `ReLU(k)` this is P_k^d: unit directions, and offsets in [-2, 2].
     """
 
-    activation: ReLU
+    activation: AbstractActivation
 
     def __init__(self, activation: AbstractActivation) -> None:
-        require_instance("activation", activation, ReLU, "jaxnn.ReLU(2)")
+        require_activation(activation)
         self.activation = activation
 
     def evaluate(self, atoms: Array, z: Array) -> Array:
@@ -62,24 +57,9 @@ class RidgeDictionary(Dictionary):
     def propose(
         self, residual: Residual, chosen: Combination, count: int, key: PRNGKeyArray
     ) -> Array:
-        capacity, dimension = len(chosen.atoms), chosen.atoms.shape[1] - 1
-        k, dtype = self.activation.k, chosen.atoms.dtype
-        searched = {1: 2, 2: int(count * K("D2", 0.5))}.get(dimension, int(count * K("D3", 1.0)))
-        each = {1: count // 2, 2: K("E2", 4)}.get(dimension, K("E3", 1))
-        bins = {1: 16 * capacity, 2: K("B2", 256)}.get(dimension, 64)
-        direction_key, sweep_key = jax.random.split(key)
-        directions = trial_directions(searched, chosen.atoms[:, :-1], chosen.count, direction_key)
-        residual = _for_search(residual, jnp.float32 if dimension > 2 else dtype)
-        rough = directions.astype(residual[0].points.dtype)
-        kinks, correlations = sweep(k, rough, residual, max(bins, count), sweep_key)
-        rows, columns = peaks(correlations, each + 1 * (dimension == 1), count)
-        atoms = jnp.column_stack([directions[rows], -kinks[rows, columns].astype(dtype)])
-        if dimension > 2 and k > max(term.order for term in residual):
-            metric = jnp.append(jnp.ones(dimension), K("OM", 0.3) / dimension**0.5).astype(jnp.float32)
-            moved = np.flatnonzero(np.arange(count) % 4 < K("MV", 2))
-            better = ascend(self, atoms[moved].astype(jnp.float32), residual, K("GS", 8), metric)
-            atoms = atoms.at[moved].set(better.astype(dtype))
-        return self.normalised(atoms)
+        if not isinstance(self.activation, ReLU):
+            raise TypeError(f"the greedy search takes ReLU(k), got {self.activation}")
+        return propose_relu(self, self.activation.k, residual, chosen, count, key)
 
     def network(self, atoms: Array, coefficients: Array, center: Array, scale: Array) -> Any:
         return ShallowNetwork(
@@ -87,13 +67,15 @@ class RidgeDictionary(Dictionary):
         )
 
     def require_order(self, order: int) -> None:
-        if order > self.activation.k:
+        if isinstance(self.activation, ReLU) and order > self.activation.k:
             raise ValueError(
                 f"the problem takes derivatives of order {order}, which is too smooth for "
                 f"ReLU({self.activation.k}): use ReLU({order}) or a higher power"
             )
 
     def polynomial_atoms(self, dimension: int, most: int) -> np.ndarray | None:
+        if not isinstance(self.activation, ReLU):
+            return None
         k = self.activation.k
         if polynomial_count(dimension, k) <= most:
             return polynomial_neurons(dimension, k)
@@ -110,12 +92,3 @@ def as_dictionary(dictionary: Any) -> Dictionary:
 
 def _preactivations(atoms: Array, z: Array) -> Array:
     return project(z, atoms[:, :-1]) + atoms[None, :, -1]
-
-
-def _for_search(residual: Residual, dtype: Any) -> Residual:
-    """The residual at unit size and in `dtype`. A search only ranks atoms, so float32 can do."""
-    sizes = [jnp.abs(term.weights[:, None] * term.values).max() for term in residual]
-    largest = largest_across_devices(functools.reduce(jnp.maximum, sizes))
-    largest = jnp.where(largest > 0, largest, 1)
-    scaled = tuple(term.with_values(term.values / largest) for term in residual)
-    return jax.tree.map(lambda leaf: leaf.astype(dtype), scaled)

@@ -49,14 +49,16 @@ def sweep(
 
     sums = (sum_over_points(binned_moments, term, len(directions)) for term in residual)
     above = lax.cumsum(functools.reduce(jnp.add, sums), axis=2, reverse=True)
-    return kinks, sum((above[:, power] * (-kinks) ** power for power in range(k + 1)), start=0 * kinks)
+    return kinks, sum(
+        (above[:, power] * (-kinks) ** power for power in range(k + 1)), start=0 * kinks
+    )
 
 
 def _moments(k: int, order: int, t: Array, index: Array, load: Array, bins: int) -> Array:
     """Bin by bin, the coefficients of (-b)^0..(-b)^k in the sum of load * D^order (t - b)^k."""
     degree = k - order
 
-    def along(row: tuple[Array, Array, Array]) -> Array:
+    def along(row: tuple[Array, Array, Array | None]) -> Array:
         t, index, row_load = row
         zero = jnp.zeros(bins, t.dtype)
         moments = [
@@ -83,11 +85,16 @@ def _spread(directions: Array, residual: Residual) -> tuple[Array, Array]:
     return jnp.maximum(reach, 1e-6)[:, None], 3 * typical + 1e-6
 
 
-def peaks(correlations: Float[Array, "D bins"], each: int, count: int) -> tuple[Array, Array]:
+def peaks(
+    correlations: Float[Array, "D bins"], each: int, count: int, power: float
+) -> tuple[Array, Array]:
     """Direction and bin of the `count` largest local maxima, at most `each` to a direction."""
     size = jnp.abs(correlations)
     beside = jnp.pad(size, ((0, 0), (1, 1)))
     is_peak = (size >= beside[:, :-2]) & (size > beside[:, 2:])
+    signed = jnp.pad(correlations, ((0, 0), (1, 1)), mode="reflect")
+    bend = jnp.abs(signed[:, :-2] + signed[:, 2:] - 2 * correlations)
+    size = size * jnp.minimum(bend / (size + 1e-30), 1) ** (power / 2)
     size = (size / jnp.maximum(size.max(), jnp.finfo(size.dtype).tiny)).astype(jnp.float32)
     # Once the peaks run out, an irregular pattern spreads the remaining picks over the offsets.
     filler = -(jnp.arange(size.size, dtype=jnp.float32).reshape(size.shape) * 0.618034 % 1)

@@ -11,33 +11,13 @@ from jax import lax
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
+from jaxnn.core.checks import epsilon
 from jaxnn.core.linear_algebra import matmul, stable_cholesky, triangular_inverse
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
-from jaxnn.dictionaries.terms import Term
 from jaxnn.problems.objective import Objective
 
-
-def gram_factor(
-    objective: Objective, dictionary: Dictionary, combination: Combination, accurate: bool
-) -> Array:
-    """A triangle R with R'R the Gram matrix of the atoms in use, slightly damped.
-
-    One pass over the points resolves half the digits. With `accurate`, a second pass over the
-    atoms as the first factor combines them resolves nearly all.
-    """
-    atoms, used = combination.atoms, combination.in_use[:, None]
-    factor = stable_cholesky(jnp.where(used & used.T, objective.gram(dictionary, atoms, atoms), 0))
-    if not accurate:
-        return factor
-    inverse = jnp.where(used, triangular_inverse(factor), 0)
-
-    def summand(chunk: Term) -> Array:
-        combined = matmul(dictionary.apply(atoms, chunk), inverse)
-        return matmul(combined.T, chunk.weights[:, None] * combined)
-
-    gram = objective.total(summand, len(atoms))
-    damping = 16 * jnp.finfo(gram.dtype).eps * jnp.eye(len(gram), dtype=gram.dtype)
-    return matmul(stable_cholesky(gram + damping), factor)
+# Least damping of each correction, relative to what one pass over the points can resolve.
+DAMPINGS = (1e-2, 1e-6, 1e-10, 1e-14)
 
 
 @eqx.filter_jit
@@ -46,17 +26,30 @@ def projected(
 ) -> Combination:
     """The atoms of `start` with their least-squares coefficients; differentiable.
 
-    It corrects the coefficients of `start`, so what the damping leaves undecided stays as it was.
+    It corrects the coefficients of `start`, so what rounding leaves undecided stays as it was.
+    One pass over the points resolves half the digits; with `accurate`, a second nearly all.
     """
     fixed, start = lax.stop_gradient((objective, start))
-    factor = gram_factor(fixed, dictionary, start, accurate)
+    used = start.in_use[:, None]
+    rough = stable_cholesky(jnp.where(used & used.T, fixed.gram(dictionary, start.atoms), 0))
+    inverse = jnp.where(used, triangular_inverse(rough), 0)
+    gram = fixed.gram(dictionary, start.atoms, mixing=inverse) if accurate else None
 
-    def corrected(current: Combination, _: Any) -> tuple[Combination, None]:
-        slopes = dictionary.correlate(current.atoms, objective.residual(dictionary, current))
-        change = cho_solve((factor, False), jnp.where(current.in_use[:, None], slopes, 0))
-        return dataclasses.replace(current, coefficients=current.coefficients + change), None
+    def corrected(current: Combination, least_damping: Array) -> tuple[Combination, None]:
+        residual = objective.residual(dictionary, current)
+        change = matmul(inverse.T, dictionary.correlate(current.atoms, residual))
+        if gram is not None:
+            # Rounding in a large residual would blow up the coefficients of dependent atoms.
+            left = dataclasses.replace(fixed, terms=lax.stop_gradient(residual)).squared_norms()
+            share = jnp.sqrt(left.sum() / (fixed.squared_norms().sum() + least_damping))
+            damping = jnp.maximum(DAMPINGS[0] * share, least_damping) + 16 * epsilon(gram.dtype)
+            factor = stable_cholesky(gram + damping * jnp.eye(len(gram), dtype=gram.dtype))
+            change = cho_solve((factor, False), change)
+        coefficients = current.coefficients + matmul(inverse, change)
+        return dataclasses.replace(current, coefficients=coefficients), None
 
-    return lax.scan(corrected, start, length=3 if accurate else 2)[0]
+    dampings = jnp.asarray(DAMPINGS if accurate else DAMPINGS[:2], rough.dtype)
+    return lax.scan(corrected, start, dampings)[0]
 
 
 def with_gradient(

@@ -8,6 +8,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxnn.core.checks import epsilon
 from jaxnn.core.linear_algebra import (
+    diagonal,
     inner,
     matmul,
     padded_to,
@@ -17,13 +18,13 @@ from jaxnn.core.linear_algebra import (
 from jaxnn.core.sums import across_devices
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.dictionaries.terms import Residual
-from jaxnn.greedy.span import Candidates, Span, Window, padded_factor
+from jaxnn.greedy.span import RESOLVED, Candidates, Span, Window, padded_factor
 from jaxnn.problems.objective import Objective
 
 # In rounding units: the Tikhonov weight of each atom, relative to its norm.
 DAMPING = 4
-# In rounding units: the least |h_perp|^2 / |h|^2 that a difference of Gram matrices resolves.
-RESOLVED, GRAM_NOISE = 1e4, 50
+# In rounding units: the noise in a difference of Gram matrices, relative to |h|^2.
+GRAM_NOISE = 50
 MOST_PASSES = 5
 
 
@@ -36,7 +37,6 @@ class ColumnSpan(Span):
 
     basis: Float[Array, "length capacity"]
     remainder: Float[Array, "length c"]
-    basis_sum: Float[Array, "length 1"]
 
     @classmethod
     def of(
@@ -56,7 +56,6 @@ class ColumnSpan(Span):
             padded_to(coordinates + correction, capacity),
             padded_to(done.block, len(block), capacity),
             remainder,
-            done.block.sum(axis=1, keepdims=True),
         )
 
     def residual(self, objective: Objective, dictionary: Dictionary) -> Residual:
@@ -66,14 +65,14 @@ class ColumnSpan(Span):
         columns = padded_to(objective.columns(dictionary, atoms), len(self.basis))
         projections = inner(columns, self.basis).T
         gram = inner(columns, columns)
-        norms, unit = jnp.diagonal(gram), epsilon(gram.dtype)
+        norms, unit = diagonal(gram), epsilon(gram.dtype)
         difference = gram - matmul(projections.T, projections)
 
         def from_remainders() -> Array:
             outside = columns - matmul(self.basis, projections)
             return inner(outside, outside) + jnp.diag((DAMPING * unit) ** 2 * norms)
 
-        unresolved = jnp.mean(jnp.diagonal(difference) < RESOLVED * unit * norms) > 0.5
+        unresolved = jnp.mean(diagonal(difference) < RESOLVED * unit * norms) > 0.5
         schur = lax.cond(
             unresolved, from_remainders, lambda: difference + jnp.diag(GRAM_NOISE * unit * norms)
         )
@@ -83,20 +82,15 @@ class ColumnSpan(Span):
         self, objective: Objective, dictionary: Dictionary, block: Candidates, window: Window
     ) -> "ColumnSpan":
         columns = _damped_columns(objective, dictionary, block.atoms, window, len(self.atoms))
-        done = _orthonormalise(columns, window.keep, self, block)
-        coordinates, remainder = _split_off(done.block, self.remainder)
-        # Where the atoms are nearly dependent, rounding left in the span would swamp the scores.
-        correction, remainder = lax.cond(
-            done.passes > 1,
-            lambda: _split_off(self.basis, remainder),
-            lambda: (jnp.zeros_like(self.target), remainder),
-        )
+        # Rounding leaves a little of the remainder in the span, which would swamp small scores.
+        correction, remainder = _split_off(self.basis, self.remainder)
+        done = _orthonormalise(columns, window.keep, self.basis, block.projections)
+        coordinates, remainder = _split_off(done.block, remainder)
         atoms, count, factor, target = self._bordered(
             window, block.atoms, done.above, done.corner, coordinates
         )
         basis = window.write(self.basis, done.block, axis=1)
-        basis_sum = self.basis_sum + done.block.sum(axis=1, keepdims=True)
-        return ColumnSpan(atoms, count, factor, target + correction, basis, remainder, basis_sum)
+        return ColumnSpan(atoms, count, factor, target + correction, basis, remainder)
 
 
 def _damped_columns(
@@ -128,15 +122,15 @@ class _Passes(NamedTuple):
 def _orthonormalise(
     columns: Array,
     keep: Bool[Array, " b"],
-    span: ColumnSpan | None = None,
-    scored: Candidates | None = None,
+    basis: Array | None = None,
+    pending: Array | None = None,
 ) -> _Passes:
-    """Block Gram-Schmidt with Cholesky steps, repeated only while orthogonality is in doubt."""
+    """Block Gram-Schmidt with Cholesky steps, repeated until a pass changes little."""
     identity = jnp.eye(len(keep), dtype=columns.dtype)
-    pending = scored.projections if scored else jnp.zeros((0, len(keep)), columns.dtype)
+    pending = identity[:0] if pending is None else pending
 
     def one_pass(state: _Passes) -> _Passes:
-        block = state.block - matmul(span.basis, state.pending) if span else state.block
+        block = state.block if basis is None else state.block - matmul(basis, state.pending)
         above = state.above + matmul(state.pending, state.corner)
         gram = inner(block, block)
         triangle = stable_cholesky(gram)
@@ -144,14 +138,8 @@ def _orthonormalise(
         change = jnp.sum((gram - jnp.where(keep[None, :], identity, 0)) ** 2)
         finished = ((state.passes > 0) & (change < 0.25)) | (state.passes + 1 >= MOST_PASSES)
         pending = state.pending
-        if span and scored:
-            # One product with the sum of all columns shows how far from orthonormal they are.
-            probe = span.basis_sum + block.sum(axis=1, keepdims=True)
-            loss = jnp.where(keep, jnp.abs(inner(probe, block)[0] - 1), 0).max()
-            outside = jnp.diagonal(corner) ** 2 / jnp.where(keep, scored.squared_norms, 1)
-            finished |= loss < 1e-3 * jnp.minimum(outside.min(), 1e-4)
-            again = lambda: inner(block, span.basis).T
-            pending = lax.cond(finished, lambda: jnp.zeros_like(state.pending), again)
+        if basis is not None:
+            pending = lax.cond(finished, lambda: state.pending, lambda: inner(block, basis).T)
         return _Passes(block, above, corner, pending, state.passes + 1, finished)
 
     start = _Passes(columns, 0 * pending, identity, pending, jnp.array(0), jnp.array(False))

@@ -87,6 +87,10 @@ def greedy(
     return solution
 
 
+def _whole(number: int) -> jax.Array:
+    return jax.device_put(np.int32(number))
+
+
 @dataclasses.dataclass
 class _Run:
     """The host's side of one call. It keeps the last record, so that Ctrl-C loses no work."""
@@ -104,7 +108,7 @@ class _Run:
         return min(self.width, self.problem.most_neurons or self.width)
 
     def to_end(self, progress: bool | None, may_trace: bool) -> Solution:
-        capacities = schedule.capacities(self.limit)
+        capacities = schedule.capacities(self.limit, may_end_early=not may_trace)
         schedule.require_room(self.problem, capacities[-1])
         goal = GOAL_MARGIN * self.rtol
         with progress_bar(self.limit, " neurons", progress) as bar:
@@ -130,7 +134,7 @@ class _Run:
         if self.latest is None or is_traced(self.latest):
             return None
         split, tracker = self.latest
-        tracker = dataclasses.replace(tracker, outcome=np.int32(Outcome.INTERRUPTED))
+        tracker = dataclasses.replace(tracker, outcome=_whole(Outcome.INTERRUPTED))
         return self._solution(split._replace(complete=None), tracker)
 
     def _may_stop(self, tracker: Tracker, split: Split, last: bool) -> bool:
@@ -146,7 +150,7 @@ class _Run:
         return int(tracker.outcome) != Outcome.TOLERANCE_MET or bool(solution.success)
 
     def _run_stage(self, split: Split, capacity: int, goal: jax.Array, bar: Any) -> Tracker:
-        limit = np.int32(min(self.limit, capacity))
+        limit = _whole(min(self.limit, capacity))
         arrays, static = eqx.partition(
             Stage(self.method, self.dictionary, *split[1:3], limit, goal, self.key, capacity),
             eqx.is_inexact_array,
@@ -158,15 +162,37 @@ class _Run:
             previous, tracker = self.latest
             start, same_rule = tracker.best, previous.validation is split.validation
         start = polynomials_if_exact(stage, start, self.limit)
-        state, tracker = begin(stage, start, tracker, np.bool_(same_rule))
+        tracker = self._run_method(split, stage, start, tracker, same_rule, bar)
+        precise = self.method.more_precise(split.training, capacity)
+        if precise is None:
+            return tracker
+        stage, at_floor = dataclasses.replace(stage, method=precise), Outcome.PRECISION_FLOOR.value
+        go_on = lambda: self._run_method(split, stage, tracker.best, tracker, True, bar)
+        if is_traced(tracker):
+            tracker = lax.cond(tracker.outcome == at_floor, go_on, lambda: tracker)
+        elif int(tracker.outcome) == at_floor:
+            tracker = go_on()
+        self.latest = split, tracker
+        return tracker
+
+    def _run_method(
+        self,
+        split: Split,
+        stage: Stage,
+        start: Combination,
+        earlier: Tracker | None,
+        same_rule: bool,
+        bar: Any,
+    ) -> Tracker:
+        state, tracker = begin(stage, start, earlier, jax.device_put(np.bool_(same_rule)))
         if is_traced(state, tracker):
-            tracker = advance((stage, tracker, np.int32(len(tracker.counts))), state)[1]
+            tracker = advance((stage, tracker, _whole(len(tracker.counts))), state)[1]
         self.latest, rounds = (split, tracker), 2
         while not is_traced(tracker) and int(tracker.outcome) == Outcome.RUNNING:
             began = time.perf_counter()
-            state, tracker = advance((stage, tracker, np.int32(rounds)), state)
-            self.latest = split, tracker
+            state, tracker = advance((stage, tracker, _whole(rounds)), state)
             bar.update(max(int(tracker.best.count) - bar.n, 0))
+            self.latest = split, tracker
             rounds = int(np.clip(rounds * SLICE_SECONDS / (time.perf_counter() - began), 1, 256))
         return tracker
 
@@ -177,6 +203,6 @@ class _Run:
                 final = projected(split.complete, self.dictionary, final, False)
             if is_traced(split):
                 may_fill = (tracker.outcome == ENDS_RUN[0]) | (tracker.outcome == ENDS_RUN[1])
-                objective, limit = split.complete or split.training, jnp.int32(self.limit)
+                objective, limit = split.complete or split.training, j_whole(self.limit)
                 final = with_gradient(objective, self.dictionary, final, may_fill, limit, self.key)
         return report(split, self.dictionary, final, tracker, self.rtol, self.width)

@@ -2,13 +2,13 @@
 
 import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
-from jaxtyping import Array
+from jaxtyping import Array, Bool
 
 from jaxnn.core.checks import epsilon
-from jaxnn.core.linear_algebra import matmul, padded_to, stable_cholesky
+from jaxnn.core.linear_algebra import diagonal, matmul, padded_to, stable_cholesky
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.dictionaries.terms import Residual
-from jaxnn.greedy.span import Candidates, Span, Window, padded_factor
+from jaxnn.greedy.span import RESOLVED, Candidates, Span, Window, padded_factor
 from jaxnn.problems.objective import Objective
 
 # In rounding units: what is added to each atom's squared norm to keep the factor stable.
@@ -23,6 +23,7 @@ class GramSpan(Span):
     """
 
     leftover: Residual
+    out_of_digits: Bool[Array, ""]
 
     @classmethod
     def of(
@@ -30,8 +31,8 @@ class GramSpan(Span):
     ) -> "GramSpan":
         """The span of the atoms in use in `start`, with room for `capacity`."""
         used = start.in_use[:, None]
-        gram = jnp.where(used & used.T, objective.gram(dictionary, start.atoms, start.atoms), 0)
-        factor = stable_cholesky(gram + _shift(jnp.diagonal(gram)))
+        gram = jnp.where(used & used.T, objective.gram(dictionary, start.atoms), 0)
+        factor = stable_cholesky(gram + _shift(diagonal(gram)))
         loads = jnp.where(used, dictionary.correlate(start.atoms, objective.terms), 0)
         return _with_residual(
             objective,
@@ -40,19 +41,21 @@ class GramSpan(Span):
             start.count,
             padded_factor(factor, capacity),
             padded_to(solve_triangular(factor, loads, trans="T"), capacity),
+            jnp.array(False),
         )
 
     def residual(self, objective: Objective, dictionary: Dictionary) -> Residual:
         return self.leftover
 
     def score(self, objective: Objective, dictionary: Dictionary, atoms: Array) -> Candidates:
-        capacity = len(self.atoms)
-        products = objective.gram(dictionary, jnp.concatenate([self.atoms, atoms]), atoms)
-        mixed = jnp.where(jnp.arange(capacity)[:, None] < self.count, products[:capacity], 0)
-        projections = solve_triangular(self.factor, mixed, trans="T")
-        norms = jnp.diagonal(products[capacity:])
-        schur = products[capacity:] - matmul(projections.T, projections) + _shift(norms)
-        return Candidates(atoms, dictionary.correlate(atoms, self.leftover), schur, norms, projections)
+        capacity, count = len(self.atoms), len(atoms)
+        products = objective.cross_products(dictionary, self.combination(), atoms, self.leftover)
+        solved = solve_triangular(self.factor, products[:capacity], trans="T")
+        projections, norms = solved[:, :count], diagonal(products[capacity:, :count])
+        # This also takes from the correlations what rounding left of the residual in the span.
+        outside = products[capacity:] - matmul(projections.T, solved)
+        schur = outside[:, :count] + _shift(norms)
+        return Candidates(atoms, outside[:, count:], schur, norms, projections)
 
     def _extended(
         self, objective: Objective, dictionary: Dictionary, block: Candidates, window: Window
@@ -60,7 +63,10 @@ class GramSpan(Span):
         corner = stable_cholesky(block.schur)
         target = solve_triangular(corner, block.correlations, trans="T")
         fields = self._bordered(window, block.atoms, block.projections, corner, target)
-        return _with_residual(objective, dictionary, *fields)
+        pivots = diagonal(corner) ** 2
+        unresolved = window.keep & (pivots < RESOLVED * epsilon(pivots.dtype) * block.squared_norms)
+        out_of_digits = 2 * unresolved.sum() >= window.keep.sum()
+        return _with_residual(objective, dictionary, *fields, out_of_digits)
 
 
 def _shift(squared_norms: Array) -> Array:
@@ -74,6 +80,8 @@ def _with_residual(
     count: Array,
     factor: Array,
     target: Array,
+    out_of_digits: Array,
 ) -> GramSpan:
     combination = Combination(atoms, solve_triangular(factor, target), count)
-    return GramSpan(atoms, count, factor, target, objective.residual(dictionary, combination))
+    leftover = objective.residual(dictionary, combination)
+    return GramSpan(atoms, count, factor, target, leftover, out_of_digits)

@@ -53,6 +53,10 @@ class Method(eqx.Module):
         """Whether the first state may hold the dictionary's polynomial atoms."""
         return False
 
-    def outcome(self, state: Any, outcome: Int[Array, ""]) -> Int[Array, ""]:
+    def more_precise(self, objective: Objective, capacity: int) -> "Method | None":
+        """A slower method to go on with if this one stops at `Outcome.PRECISION_FLOOR`."""
+        return None
+
+    def outcome(self, objective: Objective, state: Any, outcome: Int[Array, ""]) -> Int[Array, ""]:
         """The `Outcome` code after a round, given the driver's own."""
         return outcome

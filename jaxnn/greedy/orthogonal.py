@@ -9,6 +9,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from jaxnn.core.checks import float_dtype, whole_number
 from jaxnn.core.memory import memory_limit
+from jaxnn.core.status import Outcome
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.greedy.columns import ColumnSpan
 from jaxnn.greedy.gram import GramSpan
@@ -18,7 +19,8 @@ from jaxnn.greedy.span import Span
 from jaxnn.problems.objective import Objective
 
 K = lambda n, v: type(v)(os.environ.get(n, v))
-SPANS = {"columns": ColumnSpan, "gram": GramSpan}
+SPANS: dict[str, type[ColumnSpan | GramSpan]] = {"columns": ColumnSpan, "gram": GramSpan}
+SMALL_BASIS = 2**20
 # A round adds at most one atom for this many that are already there.
 ATOMS_PER_NEW_ATOM = K("GR", 6)
 
@@ -28,7 +30,8 @@ class OrthogonalGreedy(Method):
 
     `textbook=True` starts from nothing and adds one atom a round, the candidate of largest plain
     correlation. `candidates` sets how many atoms are scored in a round. `span` is "columns" or
-    "gram"; by default columns are used where they fit in a third of the memory limit.
+    "gram"; by default a large float64 run starts on a Gram factor, and moves to columns if it runs
+    out of digits and they fit in a third of the memory limit.
     """
 
     textbook: bool = eqx.field(static=True)
@@ -58,9 +61,22 @@ class OrthogonalGreedy(Method):
     def start(
         self, objective: Objective, dictionary: Dictionary, start: Combination, capacity: int
     ) -> Span:
-        size = objective.rows * capacity * float_dtype().itemsize
-        span = self.span or ("columns" if 3 * size <= memory_limit() else "gram")
+        span = self.span or objective.preferred_span or _default_span(objective, capacity)
         return SPANS[span].of(objective, dictionary, start, capacity)
+
+    def more_precise(self, objective: Objective, capacity: int) -> "OrthogonalGreedy | None":
+        if self.span or objective.preferred_span or _default_span(objective, capacity) == "columns":
+            return None
+        precise = OrthogonalGreedy(
+            textbook=self.textbook, candidates=self.candidates, span="columns"
+        )
+        return precise if _columns_fit(objective, capacity) else None
+
+    def outcome(self, objective: Objective, state: Span, outcome: Array) -> Array:
+        if not isinstance(state, GramSpan) or not self.more_precise(objective, len(state.atoms)):
+            return outcome
+        hand_over = state.out_of_digits & (outcome == Outcome.RUNNING.value)
+        return jnp.where(hand_over, Outcome.PRECISION_FLOOR.value, outcome)
 
     def step(
         self,
@@ -71,14 +87,32 @@ class OrthogonalGreedy(Method):
         key: PRNGKeyArray,
     ) -> Span:
         width = min(max(len(state.atoms) // K("BW", 16), 8), 128)
-        count = self.candidates or max(int(K("CW", 3.0) * width), K("CM", 64))
+        count = self.candidates or max(int(K("CW", 3.0) * width), K("CM", 64)) - (
+            objective.outputs == 1
+        )
         width = 1 if self.textbook else min(width, count // 2)
         residual = state.residual(objective, dictionary)
         atoms = dictionary.propose(residual, state.combination(), count, key)
         candidates = state.score(objective, dictionary, atoms)
-        indices, worthwhile = select(candidates, width, by_reduction=not self.textbook)
-        wanted = jnp.clip(state.count // ATOMS_PER_NEW_ATOM, 1, room)
-        return state.append(objective, dictionary, candidates, indices, jnp.minimum(worthwhile, wanted))
+        indices, worthwhile = select(
+            candidates, width, by_reduction=objective.ranks_by_reduction and not self.textbook
+        )
+        wanted = jnp.maximum(state.count // ATOMS_PER_NEW_ATOM, len(state.atoms) // K("MN", 64))
+        wanted = jnp.clip(wanted, 1, room)
+        return state.append(
+            objective, dictionary, candidates, indices, jnp.minimum(worthwhile, wanted)
+        )
 
     def combination(self, state: Span) -> Combination:
         return state.combination()
+
+
+def _columns_fit(objective: Objective, capacity: int) -> bool:
+    return 3 * objective.rows * capacity * float_dtype().itemsize <= memory_limit()
+
+
+def _default_span(objective: Objective, capacity: int) -> str:
+    """A Gram factor is twice as fast, so start with one unless it would soon run out of digits."""
+    has_digits = float_dtype().itemsize == 8 and objective.dimension > 1
+    worth_it = has_digits and objective.rows * capacity > SMALL_BASIS
+    return "gram" if worth_it or not _columns_fit(objective, capacity) else "columns"

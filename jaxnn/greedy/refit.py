@@ -13,7 +13,7 @@ from jaxnn.core.memory import require_memory
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.dictionaries.ridge import RidgeDictionary
 from jaxnn.greedy.coefficients import projected
-from jaxnn.greedy.schedule import capacities
+from jaxnn.greedy.schedule import capacity_for
 from jaxnn.networks.shallow import ShallowNetwork
 from jaxnn.problems.objective import Objective
 from jaxnn.problems.problem import Frame, Problem
@@ -38,7 +38,7 @@ def refit(network: Any, problem: Problem, *, key: PRNGKeyArray | None = None) ->
     dictionary = RidgeDictionary(network.activation)
     dictionary.require_order(problem.order)
     require_memory(f"refitting {network.width} neurons", 6 * network.width**2)
-    split = next(problem.splits(capacities(network.width)[-1:], random_key(key)))
+    split = next(problem.splits([capacity_for(network.width)], random_key(key)))
     coefficients = _solve(network, dictionary, split.complete or split.training, split.frame)
     return dataclasses.replace(network, coefficients=coefficients)
 

@@ -30,12 +30,16 @@ def report(
     combination, frame = solution.network, split.frame
     if not is_traced(solution):
         # Trimming on the host compiles nothing for each new length.
-        combination, history, rounds = jax.device_get((combination, solution.history, tracker.rounds))
+        combination, history, rounds = jax.device_get(
+            (combination, solution.history, tracker.rounds)
+        )
         neurons = max(int(combination.count), 1)
         history = jax.device_put(jax.tree.map(lambda column: column[:rounds], history))
         solution = dataclasses.replace(solution, history=history)
     coefficients = combination.coefficients[:neurons].reshape(neurons, *frame.output_shape)
-    network = dictionary.network(combination.atoms[:neurons], coefficients, frame.center, frame.scale)
+    network = dictionary.network(
+        combination.atoms[:neurons], coefficients, frame.center, frame.scale
+    )
     return dataclasses.replace(solution, network=network)
 
 
@@ -57,8 +61,12 @@ def _measured(
     outcome = tracker.outcome
     # The reported error has the last word on whether the tolerance was met.
     met = (relative_error <= rtol) & (rtol > 0)
-    outcome = jnp.where(outcome == Outcome.TOLERANCE_MET.value, Outcome.NO_IMPROVEMENT.value, outcome)
-    outcome = jnp.where(met & (outcome != Outcome.EXACT.value), Outcome.TOLERANCE_MET.value, outcome)
+    outcome = jnp.where(
+        outcome == Outcome.TOLERANCE_MET.value, Outcome.NO_IMPROVEMENT.value, outcome
+    )
+    outcome = jnp.where(
+        met & (outcome != Outcome.EXACT.value), Outcome.TOLERANCE_MET.value, outcome
+    )
     finite = jnp.isfinite(error) & jnp.isfinite(final.coefficients).all()
     outcome = jnp.where(finite, outcome, Outcome.NOT_FINITE.value)
     success = (outcome < Outcome.NOT_FINITE.value) & (met | (rtol == 0))

@@ -7,11 +7,11 @@ from jax import lax
 from jaxtyping import Array, Int
 
 from jaxnn.core.checks import epsilon
-from jaxnn.core.linear_algebra import matmul
+from jaxnn.core.linear_algebra import diagonal, matmul
 from jaxnn.greedy.span import Candidates
 
 # A block ends at the first pick that gains less than this share of its best one.
-WEAKEST_SHARE = float(os.environ.get("WS", 0.03))
+WEAKEST_SHARE = float(os.environ.get("WS", 0.01))
 
 
 def select(
@@ -22,7 +22,7 @@ def select(
     They are ranked by the error that they remove, or else by their plain correlation.
     """
     schur = candidates.schur
-    floor = 16 * epsilon(schur.dtype) * jnp.abs(jnp.diagonal(schur))
+    floor = 16 * epsilon(schur.dtype) * jnp.abs(diagonal(schur))
 
     def pick(rank: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
         rows, correlations, pivots, indices, gains = state
@@ -41,7 +41,7 @@ def select(
         )
 
     rows = jnp.zeros((width, len(schur)), schur.dtype)
-    start = (rows, candidates.correlations, jnp.diagonal(schur), jnp.zeros(width, int), rows[:, 0])
+    start = (rows, candidates.correlations, diagonal(schur), jnp.zeros(width, int), rows[:, 0])
     *_, indices, gains = lax.fori_loop(0, width, pick, start)
     weak = ~(gains > WEAKEST_SHARE * gains[0])
     return indices, jnp.where(weak, jnp.arange(width), width).min()

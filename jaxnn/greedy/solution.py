@@ -1,5 +1,6 @@
 """What a greedy run returns."""
 
+import html
 from typing import Any
 
 import equinox as eqx
@@ -53,6 +54,10 @@ class Solution(eqx.Module):
             f"Solution({int(self.neurons)} neurons, error {float(self.error):.3g}, "
             f"relative {float(self.relative_error):.3g}: {self.status})"
         )
+
+    def _repr_html_(self) -> str:
+        table = "" if np.ndim(self.error) else f"<pre>{self.history.table()}</pre>"
+        return f"<p>{html.escape(repr(self))}</p>{table}"
 
 
 class ConvergenceError(RuntimeError):

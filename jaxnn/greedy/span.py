@@ -13,6 +13,9 @@ from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.dictionaries.terms import Residual
 from jaxnn.problems.objective import Objective
 
+# In rounding units: the least |h_perp|^2 / |h|^2 that a difference of Gram matrices resolves well.
+RESOLVED = 1e3
+
 
 class Candidates(eqx.Module):
     """Atoms h as a span sees them, with h_perp the part of h outside it.
@@ -88,7 +91,7 @@ class Span(eqx.Module):
     def _bordered(
         self, window: "Window", atoms: Array, above: Array, corner: Array, target: Array
     ) -> tuple[Array, Array, Array, Array]:
-        """The four fields with new atoms, whose factor columns are `above` the span and `corner`."""
+        """The four fields with new atoms, whose columns of the factor are `above` and `corner`."""
         columns = above + lax.dynamic_update_slice_in_dim(
             jnp.zeros_like(above), corner, window.start, axis=0
         )

@@ -5,9 +5,11 @@ from typing import Any
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from jaxnn.core.keys import light_key
 from jaxnn.core.status import Outcome
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.greedy.method import Method
@@ -31,8 +33,10 @@ class Stage(eqx.Module):
         """`tracker` after it has seen `state`."""
         current = self.method.combination(state)
         errors = self.validation.squared_errors(self.dictionary, current)
-        tracker = tracker.after(current, errors, self.validation.squared_norms(), self.goal, self.limit)
-        outcome = self.method.outcome(state, tracker.outcome).astype(tracker.outcome.dtype)
+        tracker = tracker.after(
+            current, errors, self.validation.squared_norms(), self.goal, self.limit
+        )
+        outcome = self.method.outcome(self.training, state, tracker.outcome).astype(jnp.int32)
         return dataclasses.replace(tracker, outcome=outcome)
 
 
@@ -59,7 +63,7 @@ def advance(fixed: tuple[Stage, Tracker, Int[Array, ""]], state: Any) -> tuple[A
     def one_round(carry: tuple[Any, Tracker]) -> tuple[Any, Tracker]:
         state, tracker = carry
         room = stage.limit - tracker.counts[tracker.rounds - 1]
-        key = jax.random.fold_in(stage.key, tracker.rounds + stage.capacity**2)
+        key = jax.random.fold_in(light_key(stage.key), tracker.rounds + stage.capacity**2)
         state = stage.method.step(stage.training, stage.dictionary, state, room, key)
         return state, stage.recorded(state, tracker)
 

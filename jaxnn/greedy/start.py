@@ -18,7 +18,9 @@ def first_combination(stage: Stage, neurons: int) -> Combination:
     training = stage.training
     atoms = _polynomials(stage, min(neurons // 2, SMALLEST_CAPACITY))
     if atoms is None:
-        shape = jax.eval_shape(lambda key: stage.dictionary.sample(1, training.dimension, key), stage.key)
+        shape = jax.eval_shape(
+            lambda key: stage.dictionary.sample(1, training.dimension, key), stage.key
+        )
         atoms = np.zeros((0, shape.shape[1]))
     return _unweighted(atoms, SMALLEST_CAPACITY, training.outputs)
 

@@ -12,8 +12,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxnn.core.data import checked_data, checked_weights
 from jaxnn.core.checks import is_traced, to_device
+from jaxnn.core.data import checked_data, checked_weights
 from jaxnn.core.linear_algebra import matmul
 from jaxnn.dictionaries.terms import Term
 from jaxnn.problems.objective import Objective, natural_scale, scaled_objective
@@ -40,7 +40,7 @@ class DataProblem(Problem):
         self.data, self.output_shape = _term(x, y, weights), y.shape[1:]
         self.given_validation, self.held_out = None, 0
         if isinstance(validation, tuple | list) and len(validation) == 2:
-            x_held, y_held = checked_data(*validation, like=(x, y))
+            x_held, y_held = checked_data(validation[0], validation[1], like=(x, y))
             self.given_validation = _term(x_held, y_held, np.ones(len(x_held)))
         else:
             self.held_out = _held_out_count(validation, len(x))
@@ -62,7 +62,9 @@ class DataProblem(Problem):
         frame, trainings, validation, complete = _split(self, sizes, key)
         for size in sizes:
             left_some_out = size < len(self.data.weights)
-            yield Split(frame, trainings[size], validation, None, complete if left_some_out else None)
+            yield Split(
+                frame, trainings[size], validation, None, complete if left_some_out else None
+            )
 
 
 def _term(x: Any, y: Any, weights: Any) -> Term:

@@ -12,6 +12,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from jaxnn.core.checks import is_traced, require_instance, to_device, whole_number
 from jaxnn.core.functions import HostFunction, require_indices_in_range
+from jaxnn.core.keys import light_key
 from jaxnn.dictionaries.terms import Term
 from jaxnn.domains.domain import Domain, require_domain
 from jaxnn.domains.quadrature import Quadrature
@@ -91,10 +92,11 @@ class FunctionProblem(Problem):
                     self._sobol_terms(f, test_size, keys[2]),
                 )
                 frame = Frame(center, scale, error_scale, output_shape=rules[0][1])
-                objectives = _objectives([terms for terms, _ in rules], frame, output_scale)
-                output_scale = objectives[0].output_scale
+                training, validation, test = _objectives([t for t, _ in rules], frame, output_scale)
+                output_scale = training.output_scale
                 scarce = self.quadrature is None and validation_size < FEWEST_HELD_OUT
-                split = Split(frame, *objectives, _merged(*objectives[:2]) if scarce else None)
+                complete = _merged(training, validation) if scarce else None
+                split = Split(frame, training, validation, test, complete)
             yield split
 
     def _sizes(self, capacity: int) -> tuple[int, int, int]:
@@ -144,7 +146,7 @@ def require_fitting_rule(quadrature: Any, domain: Domain) -> None:
 @jax.jit
 def _setting(domain: Domain, key: PRNGKeyArray) -> tuple[Array, Array, Array, tuple[Array, ...]]:
     center, scale = jax.lax.stop_gradient(domain.coordinates())
-    return center, scale, jnp.exp(domain.log_volume / 2), tuple(jax.random.split(key, 3))
+    return center, scale, jnp.exp(domain.log_volume / 2), tuple(jax.random.split(light_key(key), 3))
 
 
 @jax.jit

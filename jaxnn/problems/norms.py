@@ -28,7 +28,9 @@ class Sobolev(eqx.Module):
 
     def rows(self, points: int, dimension: int, thinned: bool) -> int:
         """How many equations `terms` makes from that many points."""
-        return sum(points * _copies(order, points, dimension, thinned) for order in range(self.m + 1))
+        return sum(
+            points * _copies(order, points, dimension, thinned) for order in range(self.m + 1)
+        )
 
     def terms(
         self, f: Any, points: Float[Array, "N d"], weights: Float[Array, " N"], thinned: bool

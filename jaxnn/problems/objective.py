@@ -8,12 +8,15 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, Float
 
 from jaxnn.core.linear_algebra import matmul
 from jaxnn.core.sums import across_devices, map_over_points, sum_over_points
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.dictionaries.terms import Residual, Term
+
+PANEL = 128
 
 
 class Objective(eqx.Module):
@@ -40,6 +43,16 @@ class Objective(eqx.Module):
         """The dimension of the points."""
         return self.terms[0].points.shape[1]
 
+    @property
+    def preferred_span(self) -> str | None:
+        """The one span, "columns" or "gram", that suits this objective, if only one does."""
+        return None
+
+    @property
+    def ranks_by_reduction(self) -> bool:
+        """Whether to rank candidates by the error that they remove, or by plain correlation."""
+        return True
+
     def total(self, summand: Callable[[Term], Array], width: int) -> Array:
         """The sum of `summand` over chunks of every term."""
         sums = (sum_over_points(summand, term, width) for term in self.terms)
@@ -52,7 +65,9 @@ class Objective(eqx.Module):
             for term in self.terms
         )
 
-    def squared_errors(self, dictionary: Dictionary, combination: Combination) -> Float[Array, " c"]:
+    def squared_errors(
+        self, dictionary: Dictionary, combination: Combination
+    ) -> Float[Array, " c"]:
         """The objective's value at `combination`, output by output."""
         return _squared_norms(self.residual(dictionary, combination))
 
@@ -60,14 +75,32 @@ class Objective(eqx.Module):
         """The objective's value at zero, output by output."""
         return _squared_norms(self.terms)
 
-    def gram(self, dictionary: Dictionary, left: Array, right: Array) -> Float[Array, "a b"]:
-        """The inner products of two sets of atoms, in bounded memory."""
+    def gram(
+        self, dictionary: Dictionary, atoms: Array, mixing: Array | None = None
+    ) -> Float[Array, "n n"]:
+        """The inner products among atoms, or among their sums with the columns of `mixing`."""
 
         def summand(chunk: Term) -> Array:
-            weighted = chunk.weights[:, None] * dictionary.apply(right, chunk)
-            return matmul(dictionary.apply(left, chunk).T, weighted)
+            columns = jnp.sqrt(chunk.weights)[:, None] * dictionary.apply(atoms, chunk)
+            columns = columns if mixing is None else matmul(columns, mixing)
+            return matmul(columns.T, columns)
 
-        return self.total(summand, (len(left) + len(right)) // 2)
+        return self.total(summand, min(len(atoms), PANEL))
+
+    def cross_products(
+        self, dictionary: Dictionary, chosen: Combination, atoms: Array, residual: Residual
+    ) -> Float[Array, "capacity+n n+c"]:
+        """Inner products of the chosen atoms and then `atoms`, with `atoms` and the residual."""
+
+        def summand(chunk: Term) -> Array:
+            roots = jnp.sqrt(chunk.weights)[:, None]
+            rows = lambda atoms: _transposed(roots * dictionary.apply(atoms, chunk))
+            right = jnp.concatenate([rows(atoms), (roots * chunk.values).T])
+            above = _by_panel(lambda panel, _: matmul(rows(panel), right.T), chosen)
+            above = jnp.where(chosen.in_use[:, None], above.reshape(len(chosen.atoms), -1), 0)
+            return jnp.concatenate([above, matmul(right, right.T)[: len(atoms)]])
+
+        return dataclasses.replace(self, terms=residual).total(summand, PANEL)
 
     def columns(self, dictionary: Dictionary, atoms: Array) -> Float[Array, "rows n"]:
         """The atoms as vectors whose dot products are their inner products."""
@@ -123,6 +156,27 @@ def _squared_norms(terms: tuple[Term, ...]) -> Array:
 
 def _pointwise(dictionary: Dictionary, combination: Combination, term: Term) -> Array:
     def on_chunk(chunk: Term) -> Array:
-        return matmul(dictionary.apply(combination.atoms, chunk), combination.coefficients)
+        part = lambda atoms, coefficients: matmul(dictionary.apply(atoms, chunk), coefficients)
+        return _by_panel(part, combination).sum(axis=0)
 
-    return map_over_points(on_chunk, term, len(combination.atoms))
+    return map_over_points(on_chunk, term, max(PANEL, len(combination.atoms) // 16))
+
+
+def _by_panel(function: Callable[[Array, Array], Array], combination: Combination) -> Array:
+    """`function(atoms, coefficients)` for each panel of slots, with no work on empty panels."""
+    capacity = len(combination.atoms)
+    if capacity <= PANEL or capacity % PANEL:
+        return function(combination.atoms, combination.coefficients)[None]
+    parts = (combination.atoms, combination.coefficients)
+    panels = [part.reshape(capacity // PANEL, PANEL, -1) for part in parts]
+    result = jax.eval_shape(function, *(panel[0] for panel in panels))
+
+    def one(panel: tuple[Array, Array, Array]) -> Array:
+        return lax.cond(panel[0], function, lambda *_: jnp.zeros_like(result), *panel[1:])
+
+    return lax.map(one, (combination.in_use[::PANEL], *panels))
+
+
+def _transposed(columns: Array) -> Array:
+    """Stored row by row, which is the layout that a CPU multiplies fastest."""
+    return lax.optimization_barrier(columns.T)

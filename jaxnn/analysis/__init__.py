@@ -1,0 +1,1 @@
+"""Variation and Barron norms, compression and rates."""

@@ -1,0 +1,1 @@
+"""Exact networks for meshes, splines and polynomials, and back."""

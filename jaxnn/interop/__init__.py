@@ -1,0 +1,1 @@
+"""Storage, mesh files, scikit-learn, ONNX and plots."""

@@ -1,0 +1,1 @@
+"""Spectra, and networks drawn from them."""

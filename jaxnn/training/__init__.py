@@ -1,0 +1,1 @@
+"""Optax loops, losses and constraints."""
