@@ -203,6 +203,6 @@ class _Run:
                 final = projected(split.complete, self.dictionary, final, False)
             if is_traced(split):
                 may_fill = (tracker.outcome == ENDS_RUN[0]) | (tracker.outcome == ENDS_RUN[1])
-                objective, limit = split.complete or split.training, j_whole(self.limit)
+                objective, limit = split.complete or split.training, _whole(self.limit)
                 final = with_gradient(objective, self.dictionary, final, may_fill, limit, self.key)
         return report(split, self.dictionary, final, tracker, self.rtol, self.width)
