@@ -1,1 +1,3 @@
 """Public names."""
+
+from jaxnn.greedy.refine import refine

@@ -1,7 +1,9 @@
 """The one greedy driver: stages, slices of rounds, progress, and the final solve."""
 
 import dataclasses
+import itertools
 import time
+from collections.abc import Iterator
 from typing import Any
 
 import equinox as eqx
@@ -23,10 +25,11 @@ from jaxnn.core.progress import progress_bar
 from jaxnn.core.status import Outcome
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.dictionaries.ridge import as_dictionary
-from jaxnn.greedy import schedule
+from jaxnn.greedy import refined_stage, schedule
 from jaxnn.greedy.coefficients import projected, with_gradient
 from jaxnn.greedy.method import Method
 from jaxnn.greedy.orthogonal import OrthogonalGreedy
+from jaxnn.greedy.refinement import MORE_POINTS, require_room_to_refine
 from jaxnn.greedy.report import report
 from jaxnn.greedy.solution import ConvergenceError, Solution
 from jaxnn.greedy.stage import Stage, advance, begin
@@ -48,6 +51,7 @@ def greedy(
     neurons: int | None = None,
     rtol: Any = None,
     method: Method | None = None,
+    refine: bool = False,
     progress: bool | None = None,
     throw: bool = True,
 ) -> Solution:
@@ -58,6 +62,8 @@ def greedy(
     - `neurons`: the most to use. The default is 256, or 2048 with `rtol`. Traced calls need it.
     - `rtol`: stop once the error is at most this share of the norm of the target.
     - `method`: `OrthogonalGreedy()` by default.
+    - `refine`: whether to move all the atoms at once after choosing them. It takes several times
+      as long, and keeps only what lowers the error on points that are not fitted.
     - `progress`: whether to show a bar. By default an eager run shows one after three seconds.
     - `throw`: whether an eager run that misses `rtol` raises `ConvergenceError`.
 
@@ -67,10 +73,11 @@ def greedy(
     dictionary, method = as_dictionary(dictionary), OrthogonalGreedy() if method is None else method
     require_instance("method", method, Method, "jaxnn.OrthogonalGreedy()")
     dictionary.require_order(problem.order)
+    refined_stage.require_refinable(refine, dictionary, method)
     default = schedule.DEFAULT_NEURONS if rtol is None else schedule.MOST_NEURONS_FOR_A_TOLERANCE
     width = default if neurons is None else whole_number("neurons", neurons)
     tolerance = to_device(0 if rtol is None else positive_number("rtol", rtol))
-    run = _Run(problem, dictionary, method, width, tolerance, random_key(key))
+    run = _Run(problem, dictionary, method, width, tolerance, random_key(key), bool(refine))
     try:
         solution = run.to_end(progress, may_trace=neurons is not None)
     except KeyboardInterrupt as interrupt:
@@ -101,6 +108,7 @@ class _Run:
     width: int
     rtol: jax.Array
     key: PRNGKeyArray
+    refine: bool
     latest: tuple[Split, Tracker] | None = None
 
     @property
@@ -112,23 +120,44 @@ class _Run:
         schedule.require_room(self.problem, capacities[-1])
         goal = GOAL_MARGIN * self.rtol
         with progress_bar(self.limit, " neurons", progress) as bar:
-            splits = self.problem.splits(capacities, self.key)
-            for capacity, split in zip(capacities, splits, strict=True):
+            for capacity, (split, final) in zip(capacities, self._splits(capacities), strict=True):
                 if not may_trace and is_traced(split, goal):
                     raise TypeError("under jit, vmap or grad, pass neurons=: it sets array sizes")
                 last = capacity == capacities[-1]
                 while True:
                     tracker = self._run_stage(split, capacity, goal, bar)
+                    if self.refine:
+                        tracker = self._refine_stage(final, tracker, goal, progress)
                     if is_traced(tracker) or not self._may_stop(tracker, split, last):
                         break
-                    solution = self._solution(split, tracker)
+                    solution = self._solution(final, tracker)
                     if self._confirms(solution, tracker) or tracker.best.count >= self.limit:
                         return solution
                     # The test rule saw an error that validation missed: aim lower.
                     goal = goal * GOAL_MARGIN * jnp.minimum(self.rtol / solution.relative_error, 1)
                     if not last or tracker.outcome == Outcome.EXACT:
                         break
-        return self._solution(split, tracker)
+        return self._solution(final, tracker)
+
+    def _splits(self, capacities: list[int]) -> Iterator[tuple[Split, Split]]:
+        """For each stage, the split that picks the atoms and the one that finishes them."""
+        if not self.refine:
+            return ((split, split) for split in self.problem.splits(capacities, self.key))
+        require_room_to_refine(self.problem, capacities[-1])
+        wider = [*capacities, MORE_POINTS * capacities[-1]]
+        return itertools.pairwise(self.problem.splits(wider, self.key))
+
+    def _refine_stage(
+        self, split: Split, tracker: Tracker, goal: jax.Array, progress: bool | None
+    ) -> Tracker:
+        def record(tracker: Tracker) -> None:
+            self.latest = split, tracker
+
+        tracker = refined_stage.refine_stage(
+            self.dictionary, split, tracker, goal, self.key, progress, record
+        )
+        record(tracker)
+        return tracker
 
     def so_far(self) -> Solution | None:
         if self.latest is None or is_traced(self.latest):

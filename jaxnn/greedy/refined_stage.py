@@ -1,0 +1,68 @@
+"""What `refine=True` adds to a stage of a greedy run."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, PRNGKeyArray
+
+from jaxnn.core.checks import is_traced
+from jaxnn.core.status import Outcome
+from jaxnn.dictionaries.dictionary import Dictionary
+from jaxnn.greedy.method import Method
+from jaxnn.greedy.refinement import DEFAULT_STEPS, Refined, Refinement, refined
+from jaxnn.greedy.schedule import capacity_for
+from jaxnn.greedy.tracker import Tracker
+from jaxnn.networks.slopes import require_slope
+from jaxnn.problems.objective import Objective
+from jaxnn.problems.problem import Split
+
+
+def require_refinable(refine: Any, dictionary: Dictionary, method: Method) -> None:
+    """Refuse `refine` where it is not a flag, or could not keep its promise."""
+    if not isinstance(refine, bool | np.bool_):
+        raise TypeError(f"refine must be True or False, got {refine!r:.80}")
+    if not refine:
+        return
+    require_slope(getattr(dictionary, "activation", None), "refine=True")
+    if not method.projects:
+        raise ValueError(
+            f"refine=True solves for the coefficients by least squares, which "
+            f"{type(method).__name__} does not, and would break any budget on them: use "
+            "OrthogonalGreedy(), or pass the result to jaxnn.refine"
+        )
+
+
+def refine_stage(
+    dictionary: Dictionary,
+    split: Split,
+    tracker: Tracker,
+    goal: Array,
+    key: PRNGKeyArray,
+    progress: bool | None,
+    record: Callable[[Tracker], None],
+) -> Tracker:
+    """`tracker` with its best atoms refined on `split`. An eager run calls `record` on the way."""
+    start = tracker.best
+    if not is_traced(start) and capacity_for(int(start.count)) < len(start.atoms):
+        start = start.with_capacity(capacity_for(int(start.count)))
+    steps = jax.device_put(np.int32(DEFAULT_STEPS))
+    task = Refinement(dictionary, split.training, split.validation, steps, key)
+    noted = lambda best: _noted(tracker, best, split.validation, goal)
+    return noted(refined(task, start, progress, lambda best: record(noted(best))))
+
+
+@eqx.filter_jit
+def _noted(tracker: Tracker, best: Refined, validation: Objective, goal: Array) -> Tracker:
+    """The record with `best` in the place of its best round."""
+    capacity = len(tracker.best.atoms)
+    norms, goal = jax.lax.stop_gradient((validation.squared_norms(), goal))
+    final = best.combination.with_capacity(capacity)
+    after = tracker.reopened(capacity, jnp.array(False))
+    after = after.after(final, best.errors, norms, goal, final.count)
+    ends = (after.outcome == Outcome.EXACT.value) | (after.outcome == Outcome.TOLERANCE_MET.value)
+    return dataclasses.replace(after, outcome=jnp.where(ends, after.outcome, tracker.outcome))
