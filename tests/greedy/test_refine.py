@@ -33,8 +33,8 @@ def moved():
 
 def test_the_error_falls_and_the_report_describes_the_refined_network(plain, moved):
     assert moved.error < plain.error / 2
-    assert moved.error == pytest.approx(true_error(bump, moved.network), rel=0.05)
-    assert moved.history.error[-1] == pytest.approx(moved.error, rel=0.1)
+    assert moved.error == pytest.approx(float(true_error(bump, moved.network)), rel=0.05)
+    assert moved.history.error[-1] == pytest.approx(float(moved.error), rel=0.1)
     assert moved.network.width == moved.neurons == 32
     np.testing.assert_allclose(np.linalg.norm(moved.network.weights, axis=1), 1)
 
@@ -47,7 +47,7 @@ def test_a_tolerance_that_only_refinement_meets_is_a_success(plain, moved):
 
 def test_units_do_not_matter_and_nothing_recompiles(moved, compiled):
     small = fitted(lambda x: 2.0**-30 * bump(x), refine=True)
-    assert small.relative_error == pytest.approx(moved.relative_error, rel=1e-6)
+    assert small.relative_error == pytest.approx(float(moved.relative_error), rel=1e-6)
     assert not {"jit(_step)", "jit(_begin)"} & set(compiled)
 
 
