@@ -92,16 +92,17 @@ def boundary_facets(
             f"{name} must be a predicate, or the vertices of its facets with shape (f, {d}), "
             f"got shape {given.shape}"
         )
-    rows = _rows_in(facets, given)
+    rows = rows_in(facets, given)
     if (rows >= 0).all():
         return given, np.unique(rows)
-    unknown = _rows_in(cells[:, other_corners(d)].reshape(-1, d), given) < 0
+    unknown = rows_in(cells[:, other_corners(d)].reshape(-1, d), given) < 0
     if unknown.any():
         raise ValueError(f"{name} lists {given[unknown][0].tolist()}, which is no facet of a cell")
     return given, None
 
 
-def _rows_in(table: np.ndarray, faces: np.ndarray) -> np.ndarray:
+def rows_in(table: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    """The row of `table` with the vertices of each face, in any order, or -1."""
     labels = row_labels(np.sort(np.concatenate([table, faces]), axis=1))
     rows = np.full(len(labels), -1, np.int32)
     rows[labels[: len(table)]] = np.arange(len(table))
