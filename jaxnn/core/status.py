@@ -21,6 +21,8 @@ class Outcome(enum.IntEnum):
     NO_IMPROVEMENT = 5
     NOT_FINITE = 6
     INTERRUPTED = 7
+    BUDGET_TOO_SMALL = 8
+    DICTIONARY_EXHAUSTED = 9
 
 
 ADVICE = {
@@ -37,6 +39,13 @@ ADVICE = {
     ),
     Outcome.NOT_FINITE: "a NaN or infinite value turned up; check the inputs and the target",
     Outcome.INTERRUPTED: "interrupted; this is the best network so far",
+    Outcome.BUDGET_TOO_SMALL: (
+        "the coefficient budget is too small to reach the target; raise l1_bound, for which "
+        "variation_norm gives the size"
+    ),
+    Outcome.DICTIONARY_EXHAUSTED: (
+        "the dictionary is exhausted: no atom that is left lowers the error; add atoms to it"
+    ),
 }
 
 

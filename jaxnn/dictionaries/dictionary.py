@@ -38,6 +38,7 @@ class Dictionary(eqx.Module):
     """A family of functions of z, the problem's coordinates, which lie in the unit ball.
 
     An atom is a row of p parameters. Spare slots hold zeros, so that row must give finite values.
+    A subclass needs only `evaluate` and `sample`; a `propose` of its own can search faster.
     """
 
     @abc.abstractmethod
@@ -48,15 +49,46 @@ class Dictionary(eqx.Module):
     def sample(self, count: int, dimension: int, key: PRNGKeyArray) -> Float[Array, "count p"]:
         """Random atoms."""
 
-    @abc.abstractmethod
     def propose(
         self, residual: Residual, chosen: Combination, count: int, key: PRNGKeyArray
     ) -> Float[Array, "count p"]:
-        """Atoms that correlate well with the residual, given those `chosen` so far."""
+        """Atoms worth scoring against the residual, given those `chosen` so far."""
+        from jaxnn.dictionaries.smooth_search import propose_by_ascent  # It imports this module.
 
-    @abc.abstractmethod
+        return propose_by_ascent(self, residual, count, key)
+
+    def strongest(
+        self, residual: Residual, chosen: Combination, count: int, key: PRNGKeyArray
+    ) -> Float[Array, "count p"]:
+        """Atoms among which one should come close to the largest |<r, h>| in the dictionary."""
+        return self.propose(residual, chosen, count, key)
+
     def network(self, atoms: Array, coefficients: Array, center: Array, scale: Array) -> Any:
         """The sum of these atoms as a function of x, where z = (x - center) / scale."""
+        from jaxnn.dictionaries.expansion import Expansion  # It imports this module.
+
+        return Expansion(self, atoms, coefficients, center, scale)
+
+    @property
+    def needs_all_digits(self) -> bool:
+        """Whether atoms soon become so nearly dependent that a Gram matrix cannot serve."""
+        return False
+
+    def atom_count(self, dimension: int) -> int | None:
+        """The number of atoms, if it is finite."""
+        return None
+
+    def refines_by_default(self, neurons: int) -> bool:
+        """Whether an orthogonal run of that size moves its atoms unless it is told not to."""
+        return False
+
+    def coordinates(self, center: Array, scale: Array) -> tuple[Array, Array] | None:
+        """The center and scale that define z in place of the problem's, if there are any."""
+        return None
+
+    def prepared(self, term: Term) -> Term:
+        """`term`, in this dictionary's own `coordinates`, with whatever speeds up `apply` on it."""
+        return term
 
     def normalised(self, atoms: Float[Array, "n p"]) -> Float[Array, "n p"]:
         """The nearest rows of parameters that are members of the dictionary."""

@@ -67,11 +67,27 @@ def _measured(
     outcome = jnp.where(
         met & (outcome != Outcome.EXACT.value), Outcome.TOLERANCE_MET.value, outcome
     )
+    if (atoms := dictionary.atom_count(len(split.frame.center))) is not None:
+        outcome = _exhausted_if_so(outcome, tracker, atoms)
     finite = jnp.isfinite(error) & jnp.isfinite(final.coefficients).all()
     outcome = jnp.where(finite, outcome, Outcome.NOT_FINITE.value)
-    success = (outcome < Outcome.NOT_FINITE.value) & (met | (rtol == 0))
+    broke_off = (outcome == Outcome.NOT_FINITE.value) | (outcome == Outcome.INTERRUPTED.value)
+    success = ~broke_off & (met | (rtol == 0))
 
     rounds = jnp.minimum(jnp.arange(len(tracker.counts)), tracker.rounds - 1)
     history = History(tracker.counts[rounds], jax.vmap(in_units)(tracker.errors[rounds]))
     final = dataclasses.replace(final, coefficients=final.coefficients * output_scale[None, :])
-    return Solution(final, error, relative_error, final.count, history, Status(outcome), success)
+    l1_norm = jnp.abs(final.coefficients).sum(axis=0).reshape(split.frame.output_shape)
+    return Solution(
+        final, error, relative_error, final.count, history, Status(outcome), success, l1_norm
+    )
+
+
+def _exhausted_if_so(outcome: Array, tracker: Tracker, size: int) -> Array:
+    """A finite dictionary has run out when all its atoms are in use, or a round added none."""
+    last, before = tracker.counts[tracker.rounds - 1], tracker.counts[tracker.rounds - 2]
+    ran_out = (last >= size) | ((tracker.rounds > 1) & (last == before))
+    unexplained = (outcome == Outcome.NEURONS_USED.value) | (
+        outcome == Outcome.NO_IMPROVEMENT.value
+    )
+    return jnp.where(ran_out & unexplained, Outcome.DICTIONARY_EXHAUSTED.value, outcome)

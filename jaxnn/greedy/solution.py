@@ -37,6 +37,7 @@ class Solution(eqx.Module):
     `error` is absolute, in the problem's norm, and measured on points that were not fitted;
     `relative_error` divides it by the norm of the target. `neurons` counts those in use.
     `status` says why the run ended, and `success` whether it met `rtol`, if one was given.
+    `l1_norm` is the sum of |a_i| for each output, with the atoms as the dictionary defines them.
     """
 
     network: Any
@@ -46,6 +47,7 @@ class Solution(eqx.Module):
     history: History
     status: Status
     success: Bool[Array, ""]
+    l1_norm: Float[Array, "..."]
 
     def __repr__(self) -> str:
         if is_traced(self.error) or np.ndim(self.error):

@@ -1,0 +1,121 @@
+"""Finding plane waves that correlate with a residual: Fourier transform, then climb."""
+
+import functools
+import os
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from jaxnn.core.linear_algebra import matmul, unit_rows
+from jaxnn.core.sums import across_devices, sum_over_points
+from jaxnn.dictionaries.ascent import ascend
+from jaxnn.dictionaries.dictionary import Combination
+from jaxnn.dictionaries.directions import trial_directions
+from jaxnn.dictionaries.placement import bounding_box
+from jaxnn.dictionaries.relu_search import for_search
+from jaxnn.dictionaries.ridge_terms import apply_to_ridges
+from jaxnn.dictionaries.smooth_search import CLIMBING_STEPS, row_lengths
+from jaxnn.dictionaries.terms import Residual, Term
+from jaxnn.networks.activations import Cosine
+
+K = lambda n, v: type(v)(os.environ.get(n, v))
+# Cells along each axis of the grid that is transformed, by dimension.
+CELLS = {1: 2048, 2: 128, 3: 32}
+# In radians per half-width of the domain: the random frequencies that are scored, and searched.
+GENTLE, SEARCHED = (K("F0", 1.0), K("F1", 10.0)), (0.5, 30.0)
+
+
+def wave_heights(s: float, frequencies: Float[Array, "n d"]) -> Float[Array, " n"]:
+    """(1 + |w|)^-s."""
+    return (1 + row_lengths(frequencies)[:, 0]) ** -s
+
+
+class _Amplitudes(eqx.Module):
+    """Frequencies as atoms with two correlations each, so that no phase has to be searched."""
+
+    s: float = eqx.field(static=True)
+
+    def normalised(self, frequencies: Array) -> Array:
+        return frequencies
+
+    def correlate(self, frequencies: Array, residual: Residual) -> Float[Array, "n 2c"]:
+        count = len(frequencies)
+        phases = np.repeat(np.array([0, np.pi / 2], frequencies.dtype), count)
+        atoms = jnp.column_stack([jnp.concatenate([frequencies, frequencies]), phases])
+
+        def summand(chunk: Term) -> Array:
+            loads = (chunk.weights[:, None] * chunk.values).T
+            return matmul(loads, apply_to_ridges(Cosine(), atoms, chunk)).T
+
+        both = functools.reduce(jnp.add, (sum_over_points(summand, t, 2 * count) for t in residual))
+        return jnp.hstack([both[:count], both[count:]]) * wave_heights(self.s, frequencies)[:, None]
+
+
+def propose_waves(
+    s: float, residual: Residual, chosen: Combination, count: int, key: PRNGKeyArray
+) -> Float[Array, "count d+1"]:
+    """Rows (w, b): the peaks of (1 + |w|)^-s |<r, exp(i w.z)>|, and random waves."""
+    dimension, dtype = chosen.atoms.shape[1] - 1, chosen.atoms.dtype
+    center, half = bounding_box(residual)
+    half = jnp.where(half > 0, half, jnp.inf)
+    centred = tuple(term.in_coordinates(center, jnp.ones_like(center)) for term in residual)
+    rough, steps = for_search(centred, jnp.float32), (1 / half).astype(jnp.float32)
+    few, keys = max(count // 8, 1), jax.random.split(key, 4)
+
+    def random(number: int, lengths: tuple[float, float], key: PRNGKeyArray) -> Array:
+        length_key, key = jax.random.split(key)
+        size = lengths[0] * (lengths[1] / lengths[0]) ** jax.random.uniform(length_key, (number, 1))
+        directions = trial_directions(number, unit_rows(chosen.atoms[:, :-1]), chosen.count, key)
+        return size * directions / half[None, :]
+
+    gridded = dimension in CELLS and any(term.operator is None for term in residual)
+    pool = random(few if gridded else 4 * count, SEARCHED, keys[0]).astype(jnp.float32)
+    if gridded:
+        pool = jnp.concatenate([pool, _spectral_peaks(s, rough, steps, few)])
+    amplitudes: Any = _Amplitudes(s)
+    strength = jnp.sum(amplitudes.correlate(pool, rough) ** 2, axis=1)
+    peaks = ascend(amplitudes, pool[lax.top_k(strength, few)[1]], rough, CLIMBING_STEPS, steps)
+    parts = amplitudes.correlate(peaks, rough).reshape(few, 2, -1)
+    leading = jnp.argmax(jnp.sum(parts**2, axis=1), axis=1)
+    along, across = parts[jnp.arange(few), :, leading].T
+    best = jnp.column_stack([peaks, jnp.arctan2(across, along)]).astype(dtype)
+
+    rest = count - 2 * few
+    uniform = jax.random.uniform(keys[1], (rest, 3), dtype)
+    noise = jax.random.normal(keys[2], (rest, dimension), jnp.float32) / half[None, :]
+    parents = chosen.atoms[(uniform[:, 0] * chosen.count).astype(int), :-1]
+    varied = parents + K("V0", 2.0) * K("V1", 0.1) ** uniform[:, 1:2] * noise / dimension**0.5
+    frequencies = jnp.concatenate([varied[: rest // 2], random(rest - rest // 2, GENTLE, keys[3])])
+    others = jnp.column_stack([frequencies, jnp.pi * uniform[:, 2]])
+
+    atoms = jnp.concatenate([best, best.at[:, -1].add(jnp.pi / 2), others])
+    # A wave and its negative are one atom, so phases need only half a turn.
+    phases = (atoms[:, -1] - matmul(atoms[:, :-1], center) + jnp.pi / 2) % jnp.pi - jnp.pi / 2
+    return lax.optimization_barrier(atoms.at[:, -1].set(phases))
+
+
+def _spectral_peaks(s: float, residual: Residual, inverse_half: Array, count: int) -> Array:
+    """The frequencies of the largest local maxima of the binned residual's spectrum."""
+    dimension = len(inverse_half)
+    cells = CELLS[dimension]
+    grid = jnp.zeros((cells,) * dimension, inverse_half.dtype)
+    for term in residual:
+        if term.operator is None:
+            position = (term.points * inverse_half[None, :] + 1) * (cells / 2)
+            index = jnp.clip(position.astype(jnp.int32), 0, cells - 1)
+            largest = jnp.argmax(across_devices(jnp.sum(term.values**2, axis=0)))
+            grid = grid.at[tuple(index.T)].add(term.weights * term.values[:, largest])
+    # Padding to twice the size puts a sample within the main lobe of every peak.
+    power = jnp.abs(jnp.fft.rfftn(across_devices(grid), (2 * cells,) * dimension))
+    whole = np.indices(power.shape, np.int16).reshape(dimension, -1).T
+    whole = jnp.asarray((whole + cells) % (2 * cells) - cells)
+    frequencies = whole * (np.pi / 2 * inverse_half)[None, :]
+    power = power * wave_heights(s, frequencies).reshape(power.shape) if s else power
+    beside = (jnp.roll(power, shift, axis) for axis in range(dimension) for shift in (1, -1))
+    is_peak = power >= functools.reduce(jnp.maximum, beside)
+    return frequencies[lax.top_k(jnp.where(is_peak, power, 0).ravel(), count)[1]]
