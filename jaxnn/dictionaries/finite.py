@@ -108,7 +108,7 @@ class FiniteDictionary(Dictionary):
         strength = jnp.sum(self.correlations(residual) ** 2, axis=1)
         squares = functools.reduce(jnp.add, map(self._squared_norms, residual))
         gain = jnp.where(squares > 0, strength / squares, 0)
-        # A projection's residual has the weights' roots in its values; other residuals do not.
+        # Atoms inside the span are left out, or a fit could give them huge opposite weights.
         loads = sum(
             jnp.sum((t.weights[:, None] * t.values) ** 2) * len(t.weights) for t in residual
         )

@@ -55,6 +55,7 @@ class RidgeDictionary(Dictionary):
     activation: AbstractActivation
     offsets: tuple[float, float] = eqx.field(static=True)
     max_weight: float = eqx.field(static=True)
+    unit_directions: bool = eqx.field(static=True)
     placement: Placement
 
     def __init__(
@@ -76,6 +77,7 @@ class RidgeDictionary(Dictionary):
             raise ValueError("ReLU(k) atoms have unit directions, so max_weight does not apply")
         self.activation, self.offsets = activation, (float(ends[0]), float(ends[1]))
         self.max_weight = float(positive_number("max_weight", max_weight))
+        self.unit_directions = isinstance(activation, ReLU)
         self.placement = Placement(center, scale)
 
     @property
@@ -93,7 +95,7 @@ class RidgeDictionary(Dictionary):
 
     def normalised(self, atoms: Array) -> Array:
         weights, offsets = atoms[:, :-1], atoms[:, -1:]
-        if isinstance(self.activation, ReLU):
+        if self.unit_directions:
             return jnp.column_stack([unit_rows(weights), jnp.clip(offsets, *self.offsets)])
         length = row_lengths(weights)
         shrink = self.max_weight / jnp.maximum(length, self.max_weight)

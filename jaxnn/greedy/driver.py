@@ -27,6 +27,7 @@ from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.dictionaries.ridge import as_dictionary
 from jaxnn.greedy import refined_stage, schedule
 from jaxnn.greedy.coefficients import projected, with_gradient
+from jaxnn.greedy.coordinates import seen_by
 from jaxnn.greedy.method import Method
 from jaxnn.greedy.orthogonal import OrthogonalGreedy
 from jaxnn.greedy.refinement import MORE_POINTS, require_room_to_refine
@@ -51,7 +52,7 @@ def greedy(
     neurons: int | None = None,
     rtol: Any = None,
     method: Method | None = None,
-    refine: bool = False,
+    refine: bool | None = None,
     progress: bool | None = None,
     throw: bool = True,
 ) -> Solution:
@@ -63,7 +64,8 @@ def greedy(
     - `rtol`: stop once the error is at most this share of the norm of the target.
     - `method`: `OrthogonalGreedy()` by default.
     - `refine`: whether to move all the atoms at once after choosing them. It takes several times
-      as long, and keeps only what lowers the error on points that are not fitted.
+      as long, and keeps only what lowers the error on points that are not fitted. By default only
+      a `FourierDictionary` with at most 32 neurons does.
     - `progress`: whether to show a bar. By default an eager run shows one after three seconds.
     - `throw`: whether an eager run that misses `rtol` raises `ConvergenceError`.
 
@@ -73,9 +75,12 @@ def greedy(
     dictionary, method = as_dictionary(dictionary), OrthogonalGreedy() if method is None else method
     require_instance("method", method, Method, "jaxnn.OrthogonalGreedy()")
     dictionary.require_order(problem.order)
-    refined_stage.require_refinable(refine, dictionary, method)
     default = schedule.DEFAULT_NEURONS if rtol is None else schedule.MOST_NEURONS_FOR_A_TOLERANCE
     width = default if neurons is None else whole_number("neurons", neurons)
+    if refine is None:
+        refine = method.projects and dictionary.refines_by_default(width)
+    refined_stage.require_refinable(refine, dictionary, method, problem.dimension)
+    problem = seen_by(dictionary, problem)
     tolerance = to_device(0 if rtol is None else positive_number("rtol", rtol))
     run = _Run(problem, dictionary, method, width, tolerance, random_key(key), bool(refine))
     try:
@@ -168,7 +173,7 @@ class _Run:
 
     def _may_stop(self, tracker: Tracker, split: Split, last: bool) -> bool:
         outcome = int(tracker.outcome)
-        if outcome in (Outcome.NEURONS_USED, Outcome.NO_IMPROVEMENT):
+        if outcome in (Outcome.NEURONS_USED, Outcome.BUDGET_TOO_SMALL, Outcome.NO_IMPROVEMENT):
             more_points = self.problem.rows(self.limit) > split.training.rows
             return not last and outcome == Outcome.NO_IMPROVEMENT and not more_points
         return True

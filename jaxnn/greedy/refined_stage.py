@@ -22,13 +22,15 @@ from jaxnn.problems.objective import Objective
 from jaxnn.problems.problem import Split
 
 
-def require_refinable(refine: Any, dictionary: Dictionary, method: Method) -> None:
+def require_refinable(refine: Any, dictionary: Dictionary, method: Method, dimension: int) -> None:
     """Refuse `refine` where it is not a flag, or could not keep its promise."""
     if not isinstance(refine, bool | np.bool_):
         raise TypeError(f"refine must be True or False, got {refine!r:.80}")
     if not refine:
         return
     require_slope(getattr(dictionary, "activation", None), "refine=True")
+    if dictionary.atom_count(dimension) is not None:
+        raise ValueError("refine=True moves atoms, and those of a finite dictionary cannot move")
     if not method.projects:
         raise ValueError(
             f"refine=True solves for the coefficients by least squares, which "
