@@ -17,6 +17,7 @@ from jaxnn.constructions.splines import (
 )
 from jaxnn.domains.mesh import Mesh
 from jaxnn.domains.structured import box_mesh
+from jaxnn.interop.mesh_files import read_mesh, write_mesh
 from jaxnn.networks.algebra import (
     add_networks,
     as_deep,

@@ -70,8 +70,9 @@ def spline_to_network(spline: Any, *, rtol: float | None = None) -> ShallowNetwo
     rtol = epsilon() ** (1 / 3) if rtol is None else positive_number("rtol", rtol)
     spline, knots, k = _pieces(spline)
     require_resolved("the spline", knots[:1], knots[-1:] - knots[:1])
-    rounded = lambda number: float(float_dtype().type(number))
-    center, scale = rounded((knots[0] + knots[-1]) / 2), rounded((knots[-1] - knots[0]) / 2)
+    center = float(float_dtype().type((knots[0] + knots[-1]) / 2))
+    # A power of two divides exactly, so that a step falls on its knot to the last bit.
+    scale = 2.0 ** round(math.log2((knots[-1] - knots[0]) / 2))
     middles, z = (knots[1:] + knots[:-1]) / 2, (knots - center) / scale
     at_middles = lambda p: np.moveaxis(spline(middles, p), getattr(spline, "axis", 0), 0)
     taylor = np.array([at_middles(p) * scale**p / math.factorial(p) for p in range(k + 1)])

@@ -1,0 +1,85 @@
+import functools
+
+import numpy as np
+import pytest
+
+import jaxnn
+from jaxnn import Box, DeepNetwork, Mesh, ReLU, ShallowNetwork, count_regions
+from tests import meshes
+
+SQUARE = Box([-1, -1], [1, 1])
+
+
+def lines(rows, coefficients=None):
+    rows = np.array(rows, float)
+    coefficients = np.sqrt(np.arange(2, len(rows) + 2)) if coefficients is None else coefficients
+    return ShallowNetwork(rows[:, :2], rows[:, 2], coefficients, ReLU())
+
+
+def test_compositions_of_the_hat_double_the_pieces():
+    hat = ShallowNetwork([[1], [1], [1]], [0, -0.5, -1], [2, -4, 2], ReLU())
+    mesh, values = jaxnn.network_to_mesh(functools.reduce(jaxnn.compose, [hat] * 5), Box(0, 1))
+    assert np.allclose(mesh.points[:, 0], np.arange(33) / 32)
+    assert np.allclose(values, np.arange(33) % 2)
+
+
+def test_regions_of_lines_follow_the_count_of_arrangements():
+    angles = np.pi * np.arange(5) / 2.5
+    generic = np.column_stack([np.cos(angles), np.sin(angles), np.full(5, 0.1)])
+    assert count_regions(lines(generic), SQUARE) == 16
+    assert count_regions(lines(generic * [1, 1, 0]), SQUARE) == 10
+    # A kink through corners, one on the boundary, one twice, and a neuron with no kink.
+    assert count_regions(lines([[1, 1, 0], [1, 0, 1], [-3, -3, 0], [0, 0, 1]]), SQUARE) == 2
+    assert count_regions(lines([[1, 2, 0.3], [-1, -2, -0.3]], [1, -1]), SQUARE) == 1
+    assert count_regions(jaxnn.hexagon_network(), Box([-2, -2], [2, 2])) == 7
+
+
+@pytest.mark.parametrize(
+    ("sizes", "domain"),
+    [
+        ([2, 12, 12, 1], SQUARE),
+        ([2, 6, 6, 6, 6, 2], Mesh(*meshes.l_shape(5))),
+        ([1, 20, 20, 1], Box(1e4 - 1, 1e4 + 1)),
+    ],
+)
+def test_network_to_mesh_to_network_is_the_same_function(sizes, domain):
+    network = DeepNetwork.init(sizes, ReLU(), center=domain.coordinates()[0])
+    mesh, values = jaxnn.network_to_mesh(network, domain)
+    x = meshes.probes(mesh.points, mesh.cells)[2]
+    back = jaxnn.mesh_to_network(mesh, values)
+    assert np.isclose(mesh.volume, domain.volume, rtol=1e-12) and len(mesh.cells) > 10
+    assert np.abs(back(x) - np.asarray(network(x))).max() < 1e-10
+    assert np.abs(back.layered()(x) - np.asarray(network(x))).max() < 1e-10
+
+
+def test_regions_are_the_distinct_gradients():
+    network = DeepNetwork.init([2, 12, 12, 1], ReLU())
+    mesh, _, labels = regions = jaxnn.linear_regions(network, SQUARE)
+    slopes = np.asarray(jaxnn.gradient(network, mesh.points[mesh.cells].mean(axis=1))).round(10)
+    assert len(np.unique(slopes, axis=0)) == regions.number
+    assert len(np.unique(np.column_stack([labels, slopes]), axis=0)) == regions.number
+    edges = np.unique(np.sort(mesh.cells[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2)), axis=0)
+    assert len(mesh.points) - len(edges) + len(mesh.cells) == 1
+
+
+def test_the_network_of_a_mesh_has_its_cells_as_regions():
+    mesh = Mesh(*meshes.delaunay(12))
+    network = jaxnn.mesh_to_network(mesh, np.random.default_rng(1).normal(size=12))
+    assert count_regions(network, mesh) == count_regions(network.dense(), mesh) == len(mesh.cells)
+    assert count_regions(network.with_values(mesh.points @ [0.3, 0.7]), mesh) == 1
+    with pytest.raises(ValueError, match="outside the network's mesh"):
+        count_regions(network, SQUARE)
+
+
+@pytest.mark.parametrize(
+    ("network", "domain", "message"),
+    [
+        (ShallowNetwork([[1, 1]], [0], [1], ReLU(2)), SQUARE, "piecewise linear"),
+        (jaxnn.min_network(3), Box(0, [1, 1, 1]), "1 or 2"),
+        (jaxnn.min_network(2), Box(0, 1), "1 or 2"),
+        (jaxnn.min_network(2), jaxnn.Ball([0, 0], 1), "pass a Box"),
+    ],
+)
+def test_bad_requests_are_refused(network, domain, message):
+    with pytest.raises(ValueError, match=message):
+        jaxnn.network_to_mesh(network, domain)
