@@ -23,7 +23,7 @@ from jaxnn.greedy.refinement import (
     require_room_to_refine,
 )
 from jaxnn.greedy.schedule import capacity_for
-from jaxnn.networks.activations import ReLU
+from jaxnn.networks.activations import AbstractActivation, ReLU
 from jaxnn.networks.network import standardised
 from jaxnn.networks.shallow import ShallowNetwork
 from jaxnn.networks.slopes import require_slope
@@ -89,6 +89,9 @@ def refine(
 
 class _FreeRidges(RidgeDictionary):
     """Ridges with no bounds on their weights. Scaling a ReLU^k row changes only its coefficient."""
+
+    def __init__(self, activation: AbstractActivation) -> None:
+        super().__init__(activation)
 
     def normalised(self, atoms: Array) -> Array:
         return unit_rows(atoms) if isinstance(self.activation, ReLU) else atoms

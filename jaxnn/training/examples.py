@@ -49,6 +49,7 @@ def checked_examples(data: Any, network: Any, loss: Loss, dtype: Any, prefix: st
 
 def checked_inputs(x: Any, network: Any, name: str = "x") -> Any:
     """A finite array with one input of `network` in each row."""
+    inputs: Any
     if isinstance(network, Network):
         x, inputs = checked_points(x, name), network.dimension
         if not is_traced(x):

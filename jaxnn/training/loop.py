@@ -1,12 +1,12 @@
 """The compiled loop: a chunk of optimiser steps, with validation and NaN checks between them."""
 
-import functools
 from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, Int, UInt32
 
 from jaxnn.core.keys import mixed
@@ -82,7 +82,7 @@ def chunk(task: Task, start: Progress, end: Int[Array, ""]) -> tuple[Progress, R
         slot = jnp.where(finite & (carry.step % every == 0), slot, CHUNK)
         measured = record.validation_loss.at[slot].set(after.validation_loss, mode="drop")
         failed = before._replace(outcome=jnp.int32(Outcome.NOT_FINITE))
-        after = jax.tree.map(functools.partial(jnp.where, finite), after, failed)
+        after = lax.cond(finite, lambda: after, lambda: failed)
         end = jnp.where(finite, end, carry.step - 1)
         go_on = (after.carry.step < end) & (after.outcome != Outcome.NO_IMPROVEMENT.value)
         return after, Record(losses, measured), end, go_on
@@ -113,8 +113,7 @@ def _steps(
     running = lambda loop: loop[2] & (loop[0].step < stop)
     carry, losses, finite = lax.while_loop(running, step, (progress.carry, losses, jnp.array(True)))
     value = _objective(task, carry, progress.seed)[0](carry.parameters)
-    leaves = jax.tree.leaves((value, carry.parameters))
-    all_finite = finite & jnp.isfinite(sum(jnp.sum(0 * leaf) for leaf in leaves))
+    all_finite = finite & jnp.isfinite(ravel_pytree((value, carry.parameters))[0]).all()
     return carry._replace(step=carry.step - ~finite), losses, all_finite
 
 
@@ -182,10 +181,10 @@ def _validated(task: Task, progress: Progress) -> Progress:
     loss = jnp.where(jnp.isnan(loss), jnp.inf, loss)
     scheduled = step % task.validate_every == 0
     improved = scheduled & (loss < progress.best_loss)
-    best, best_loss, best_step = jax.tree.map(
-        functools.partial(jnp.where, improved),
-        (parameters, loss, step),
-        (progress.best, progress.best_loss, progress.best_step),
+    best, best_loss, best_step = lax.cond(
+        improved,
+        lambda: (parameters, loss, step),
+        lambda: (progress.best, progress.best_loss, progress.best_step),
     )
     patience = jnp.where(task.patience > 0, task.patience, jnp.maximum(best_step, 500))
     stalled = scheduled & (step - best_step >= patience)

@@ -42,7 +42,7 @@ class Run:
                 if is_traced(after):  # The optimiser or the loss closes over a traced value.
                     return self._take_traced(steps)
                 taken = int(after.carry.step) - step
-                record = Record(*(np.asarray(column)[:taken] for column in record))
+                record = jax.tree.map(lambda column: np.asarray(column)[:taken], record)
                 self.latest, step = (after, (*self.latest[1], record)), step + taken
                 if taken:
                     bar.set_postfix_str(f"loss {record.loss[-1]:.3g}", refresh=False)
