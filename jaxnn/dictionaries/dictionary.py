@@ -78,6 +78,15 @@ class Dictionary(eqx.Module):
         """The number of atoms, if it is finite."""
         return None
 
+    @property
+    def search_scales(self) -> tuple[float, ...]:
+        """Settings of the search, each of which gets an orthogonal run of its own."""
+        return ()
+
+    def at_search_scale(self, scale: Float[Array, ""]) -> "Dictionary":
+        """The same atoms, with `propose` held to one of the `search_scales`."""
+        return self
+
     def refines_by_default(self, neurons: int) -> bool:
         """Whether an orthogonal run of that size moves its atoms unless it is told not to."""
         return False

@@ -13,7 +13,7 @@ from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.dictionaries.placement import Placement
 from jaxnn.dictionaries.ridge_terms import apply_to_ridges, preactivations
 from jaxnn.dictionaries.terms import Residual, Term
-from jaxnn.dictionaries.wave_search import propose_waves, wave_heights
+from jaxnn.dictionaries.wave_search import WAVE_SCALES, propose_waves, wave_heights
 from jaxnn.networks.activations import Cosine
 from jaxnn.networks.shallow import ShallowNetwork
 
@@ -30,12 +30,13 @@ class FourierDictionary(Dictionary):
 
     s: float = eqx.field(static=True)
     placement: Placement
+    search_scale: Array | None
 
     def __init__(self, s: float = 0, *, center: Any = None, scale: Any = None) -> None:
         order = finite_array("s", s)
         if order.ndim or order < 0:
             raise ValueError(f"s must be one number, at least 0, got {s}")
-        self.s, self.placement = float(order), Placement(center, scale)
+        self.s, self.placement, self.search_scale = float(order), Placement(center, scale), None
 
     @property
     def needs_all_digits(self) -> bool:
@@ -44,6 +45,13 @@ class FourierDictionary(Dictionary):
     def refines_by_default(self, neurons: int) -> bool:
         # Nearby waves bias each other's peaks, so only moving them together finds them exactly.
         return neurons <= MOST_REFINED_BY_DEFAULT
+
+    @property
+    def search_scales(self) -> tuple[float, ...]:
+        return WAVE_SCALES
+
+    def at_search_scale(self, scale: Array) -> Dictionary:
+        return eqx.tree_at(lambda d: d.search_scale, self, scale, is_leaf=lambda x: x is None)
 
     def coordinates(self, center: Array, scale: Array) -> tuple[Array, Array] | None:
         return self.placement.in_place_of(center, scale)
@@ -60,13 +68,13 @@ class FourierDictionary(Dictionary):
     def propose(
         self, residual: Residual, chosen: Combination, count: int, key: PRNGKeyArray
     ) -> Array:
-        return propose_waves(0.0, residual, chosen, count, key)
+        return propose_waves(0.0, self.search_scale, residual, chosen, count, key)
 
     def strongest(
         self, residual: Residual, chosen: Combination, count: int, key: PRNGKeyArray
     ) -> Array:
         # The constant sits on the cusp of (1 + |w|)^-s, which climbing only circles.
-        return propose_waves(self.s, residual, chosen, count, key).at[-1].set(0)
+        return propose_waves(self.s, None, residual, chosen, count, key).at[-1].set(0)
 
     def polynomial_atoms(self, dimension: int, most: int) -> np.ndarray | None:
         return np.zeros((1, dimension + 1)) if most else None

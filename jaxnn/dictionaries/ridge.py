@@ -16,6 +16,7 @@ from jaxnn.dictionaries.placement import Placement, enclosing_ball
 from jaxnn.dictionaries.relu_search import propose_relu
 from jaxnn.dictionaries.ridge_terms import apply_to_ridges, preactivations
 from jaxnn.dictionaries.smooth_search import (
+    RIDGE_SCALES,
     best_of,
     climb_ridges,
     propose_ridges,
@@ -23,7 +24,7 @@ from jaxnn.dictionaries.smooth_search import (
     row_lengths,
 )
 from jaxnn.dictionaries.terms import Residual, Term
-from jaxnn.dictionaries.wave_search import propose_waves
+from jaxnn.dictionaries.wave_search import WAVE_SCALES, propose_waves
 from jaxnn.networks.activations import (
     AbstractActivation,
     Activation,
@@ -53,10 +54,11 @@ class RidgeDictionary(Dictionary):
     """
 
     activation: AbstractActivation
-    offsets: tuple[float, float] = eqx.field(static=True)
-    max_weight: float = eqx.field(static=True)
-    unit_directions: bool = eqx.field(static=True)
-    placement: Placement
+    offsets: tuple[float, float] = eqx.field(static=True, default=OFFSETS)
+    max_weight: float = eqx.field(static=True, default=MAX_WEIGHT)
+    unit_directions: bool = eqx.field(static=True, default=False)
+    placement: Placement = eqx.field(default_factory=Placement)
+    search_scale: Array | None = None
 
     def __init__(
         self,
@@ -78,11 +80,20 @@ class RidgeDictionary(Dictionary):
         self.activation, self.offsets = activation, (float(ends[0]), float(ends[1]))
         self.max_weight = float(positive_number("max_weight", max_weight))
         self.unit_directions = isinstance(activation, ReLU)
-        self.placement = Placement(center, scale)
+        self.placement, self.search_scale = Placement(center, scale), None
 
     @property
     def needs_all_digits(self) -> bool:
         return not isinstance(self.activation, ReLU)
+
+    @property
+    def search_scales(self) -> tuple[float, ...]:
+        if isinstance(self.activation, ReLU):
+            return ()
+        return WAVE_SCALES if isinstance(self.activation, Cosine) else RIDGE_SCALES
+
+    def at_search_scale(self, scale: Array) -> "RidgeDictionary":
+        return eqx.tree_at(lambda d: d.search_scale, self, scale, is_leaf=lambda x: x is None)
 
     def coordinates(self, center: Array, scale: Array) -> tuple[Array, Array] | None:
         return self.placement.in_place_of(center, scale)
@@ -119,6 +130,8 @@ class RidgeDictionary(Dictionary):
         center, radius = enclosing_ball(residual)
         residual = tuple(t.in_coordinates(center, jnp.full_like(center, radius)) for t in residual)
         free = RidgeDictionary(self.activation)
+        if self.search_scale is not None:
+            free = free.at_search_scale(self.search_scale)
         moved = free.normalised(self._moved(chosen.atoms, center, radius))
         atoms = free._search(residual, dataclasses.replace(chosen, atoms=moved), count, key)
         return self.normalised(self._moved(atoms, -center / radius, 1 / radius))
@@ -134,8 +147,12 @@ class RidgeDictionary(Dictionary):
         if isinstance(self.activation, ReLU):
             return propose_relu(self, self.activation.k, residual, chosen, count, key)
         if isinstance(self.activation, Cosine):
-            return self.normalised(propose_waves(0.0, residual, chosen, count, key))
-        return propose_ridges(self, self.max_weight, residual, chosen, count, key)
+            return self.normalised(
+                propose_waves(0.0, self.search_scale, residual, chosen, count, key)
+            )
+        return propose_ridges(
+            self, self.max_weight, self.search_scale, residual, chosen, count, key
+        )
 
     def strongest(
         self, residual: Residual, chosen: Combination, count: int, key: PRNGKeyArray

@@ -1,6 +1,5 @@
 """Finding atoms that depend smoothly on their parameters: draw many, keep the best, and climb."""
 
-import os
 from typing import Any
 
 import equinox as eqx
@@ -10,17 +9,17 @@ from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxnn.core.linear_algebra import unit_rows
+from jaxnn.core.sums import largest_across_devices
 from jaxnn.dictionaries.ascent import ascend
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.dictionaries.directions import trial_directions
 from jaxnn.dictionaries.relu_search import for_search
 from jaxnn.dictionaries.terms import Residual
 
-K = lambda n, v: type(v)(os.environ.get(n, v))
 DRAWS_PER_CANDIDATE = 2
 CLIMBING_STEPS = 8
-# The range of |w| in which ridges resolve an analytic function, if the domain is a ball.
-GENTLE_WEIGHTS = (K("G0", 0.5), K("G1", 3.0))
+# Caps on the root mean square of w.z over the points. The first suits analytic functions.
+RIDGE_SCALES = (0.45, 1.1, float("inf"))
 
 
 def row_lengths(vectors: Array) -> Float[Array, "n 1"]:
@@ -52,55 +51,60 @@ def propose_by_ascent(
 
 
 def random_ridges(
-    count: int, dimension: int, max_weight: float, key: PRNGKeyArray
+    count: int, dimension: int, max_weight: Any, key: PRNGKeyArray
 ) -> Float[Array, "count d+1"]:
     """Ridges of every steepness, centred on planes that cut the unit ball."""
     direction_key, key = jax.random.split(key)
     directions = unit_rows(jax.random.normal(direction_key, (count, dimension)))
     uniform = jax.random.uniform(key, (count, 2))
-    lowest = min(GENTLE_WEIGHTS[0], max_weight / 4)
+    lowest = jnp.minimum(0.5, max_weight / 4)
     lengths = lowest * (max_weight / lowest) ** (uniform[:, :1] ** 2)
-    return _ridges(directions, lengths, uniform[:, 1:])
+    return _ridges(directions, lengths, min(1, (2 / dimension) ** 0.5), uniform[:, 1:])
 
 
-def _ridges(directions: Array, lengths: Array, uniform: Array) -> Array:
-    spread = lengths * min(1, (K("SP", 2.0) / directions.shape[1]) ** 0.5) + K("OF", 0.5)
-    return jnp.column_stack([lengths * directions, (2 * uniform - 1) * spread])
+def _ridges(directions: Array, lengths: Array, reach: Any, uniform: Array) -> Array:
+    return jnp.column_stack([lengths * directions, (2 * uniform - 1) * (reach * lengths + 0.5)])
 
 
 def propose_ridges(
     dictionary: Dictionary,
     max_weight: float,
+    scale: Array | None,
     residual: Residual,
     chosen: Combination,
     count: int,
     key: PRNGKeyArray,
 ) -> Float[Array, "count d+1"]:
-    """Gentle random ridges, variations on the chosen ones, and climbers at several scales."""
+    """Climbers, variations on the chosen ridges, and random ones, none steeper than `scale`."""
     dimension, dtype = chosen.atoms.shape[1] - 1, chosen.atoms.dtype
-    few = max(count // 8, 1)
-    keys = jax.random.split(key, 4)
+    few, keys = max(count // 8, 1), jax.random.split(key, 4)
     uniform = jax.random.uniform(keys[0], (count, 4), dtype)
     noise = jax.random.normal(keys[1], (count, dimension + 1), jnp.float32).astype(dtype)
+    spread = jnp.sqrt(largest_across_devices(jnp.mean(residual[0].points ** 2)))
+    cap = jnp.minimum((jnp.inf if scale is None else scale) / spread, max_weight)
 
-    pool = random_ridges(DRAWS_PER_CANDIDATE * count, dimension, max_weight, keys[2])
+    pool = random_ridges(DRAWS_PER_CANDIDATE * count, dimension, cap, keys[2])
     pool = dictionary.normalised(pool)
     climbed = climb_ridges(dictionary, best_of(dictionary, pool, residual, few), residual)
     # Correlation favours steep ridges, so a climber's plane is also tried with gentler slopes.
-    flattened = climbed * jnp.maximum(row_lengths(climbed[:, :-1]), 2) ** -uniform[:few, :1]
+    steepness = jnp.maximum(2 * spread * row_lengths(climbed[:, :-1]), 2)
+    flattened = climbed * steepness ** -uniform[:few, :1]
 
     directions = trial_directions(count, unit_rows(chosen.atoms[:, :-1]), chosen.count, keys[3])
-    lowest, highest = GENTLE_WEIGHTS
-    gentle = _ridges(directions, lowest * (highest / lowest) ** uniform[:, 1:2], uniform[:, 2:3])
+    lengths = jnp.minimum(cap, 2 * RIDGE_SCALES[1] / spread) * 0.4 ** uniform[:, 1:2]
+    fresh = _ridges(directions, lengths, 2.4 * spread, uniform[:, 2:3])
 
     parents = chosen.atoms[(uniform[:, 3] * chosen.count).astype(int)]
     size = jnp.maximum(row_lengths(parents[:, :-1]), 1)
-    distance = K("D0", 0.7) * K("D1", 0.1) ** uniform[:, 1:2] / (dimension + 1) ** 0.5
+    distance = 0.7 * 0.1 ** uniform[:, 1:2] / (dimension + 1) ** 0.5
     varied = parents * 2 ** (uniform[:, 2:3] - 0.5) + size * distance * noise
 
     rest = count - 3 * few
-    parts = [climbed, flattened, pool[:few], varied[: rest // 2], gentle[rest // 2 : rest]]
-    return lax.optimization_barrier(dictionary.normalised(jnp.concatenate(parts)))
+    atoms = jnp.concatenate(
+        [climbed, flattened, pool[:few], varied[: rest // 2], fresh[rest // 2 : rest]]
+    )
+    atoms = atoms * (cap / jnp.maximum(row_lengths(atoms[:, :-1]), cap))
+    return lax.optimization_barrier(dictionary.normalised(atoms))
 
 
 class _Relative(eqx.Module):

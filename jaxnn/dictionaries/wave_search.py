@@ -1,7 +1,6 @@
 """Finding plane waves that correlate with a residual: Fourier transform, then climb."""
 
 import functools
-import os
 from typing import Any
 
 import equinox as eqx
@@ -23,11 +22,10 @@ from jaxnn.dictionaries.smooth_search import CLIMBING_STEPS, row_lengths
 from jaxnn.dictionaries.terms import Residual, Term
 from jaxnn.networks.activations import Cosine
 
-K = lambda n, v: type(v)(os.environ.get(n, v))
 # Cells along each axis of the grid that is transformed, by dimension.
 CELLS = {1: 2048, 2: 128, 3: 32}
-# In radians per half-width of the domain: the random frequencies that are scored, and searched.
-GENTLE, SEARCHED = (K("F0", 1.0), K("F1", 10.0)), (0.5, 30.0)
+# In radians per half-width of the domain: caps on the frequency, and the range of random ones.
+WAVE_SCALES, SEARCHED = (5.0, 12.0, np.inf), (0.5, 30.0)
 
 
 def wave_heights(s: float, frequencies: Float[Array, "n d"]) -> Float[Array, " n"]:
@@ -57,9 +55,18 @@ class _Amplitudes(eqx.Module):
 
 
 def propose_waves(
-    s: float, residual: Residual, chosen: Combination, count: int, key: PRNGKeyArray
+    s: float,
+    scale: Array | None,
+    residual: Residual,
+    chosen: Combination,
+    count: int,
+    key: PRNGKeyArray,
 ) -> Float[Array, "count d+1"]:
-    """Rows (w, b): the peaks of (1 + |w|)^-s |<r, exp(i w.z)>|, and random waves."""
+    """Rows (w, b): the peaks of (1 + |w|)^-s |<r, exp(i w.z)>|, and random waves.
+
+    `scale` caps the frequencies, in radians per half-width of the domain.
+    """
+    cap = jnp.inf if scale is None else scale
     dimension, dtype = chosen.atoms.shape[1] - 1, chosen.atoms.dtype
     center, half = bounding_box(residual)
     half = jnp.where(half > 0, half, jnp.inf)
@@ -67,19 +74,25 @@ def propose_waves(
     rough, steps = for_search(centred, jnp.float32), (1 / half).astype(jnp.float32)
     few, keys = max(count // 8, 1), jax.random.split(key, 4)
 
-    def random(number: int, lengths: tuple[float, float], key: PRNGKeyArray) -> Array:
+    def random(number: int, lengths: tuple[Any, Any], key: PRNGKeyArray) -> Array:
         length_key, key = jax.random.split(key)
         size = lengths[0] * (lengths[1] / lengths[0]) ** jax.random.uniform(length_key, (number, 1))
         directions = trial_directions(number, unit_rows(chosen.atoms[:, :-1]), chosen.count, key)
         return size * directions / half[None, :]
+
+    def capped(frequencies: Array) -> Array:
+        lengths = row_lengths(jnp.where(jnp.isfinite(half), half, 0)[None, :] * frequencies)
+        return frequencies * jnp.where(lengths > cap, cap / lengths, 1).astype(frequencies.dtype)
 
     gridded = dimension in CELLS and any(term.operator is None for term in residual)
     pool = random(few if gridded else 4 * count, SEARCHED, keys[0]).astype(jnp.float32)
     if gridded:
         pool = jnp.concatenate([pool, _spectral_peaks(s, rough, steps, few)])
     amplitudes: Any = _Amplitudes(s)
+    pool = capped(pool)
     strength = jnp.sum(amplitudes.correlate(pool, rough) ** 2, axis=1)
     peaks = ascend(amplitudes, pool[lax.top_k(strength, few)[1]], rough, CLIMBING_STEPS, steps)
+    peaks = capped(peaks)
     parts = amplitudes.correlate(peaks, rough).reshape(few, 2, -1)
     leading = jnp.argmax(jnp.sum(parts**2, axis=1), axis=1)
     along, across = parts[jnp.arange(few), :, leading].T
@@ -89,8 +102,10 @@ def propose_waves(
     uniform = jax.random.uniform(keys[1], (rest, 3), dtype)
     noise = jax.random.normal(keys[2], (rest, dimension), jnp.float32) / half[None, :]
     parents = chosen.atoms[(uniform[:, 0] * chosen.count).astype(int), :-1]
-    varied = parents + K("V0", 2.0) * K("V1", 0.1) ** uniform[:, 1:2] * noise / dimension**0.5
-    frequencies = jnp.concatenate([varied[: rest // 2], random(rest - rest // 2, GENTLE, keys[3])])
+    varied = parents + 2 * 0.1 ** uniform[:, 1:2] * noise / dimension**0.5
+    top = jnp.minimum(cap, WAVE_SCALES[1])
+    fresh = random(rest - rest // 3, (top / 4, top), keys[3])
+    frequencies = jnp.concatenate([capped(varied[: rest // 3]), fresh])
     others = jnp.column_stack([frequencies, jnp.pi * uniform[:, 2]])
 
     atoms = jnp.concatenate([best, best.at[:, -1].add(jnp.pi / 2), others])
@@ -113,8 +128,9 @@ def _spectral_peaks(s: float, residual: Residual, inverse_half: Array, count: in
     # Padding to twice the size puts a sample within the main lobe of every peak.
     power = jnp.abs(jnp.fft.rfftn(across_devices(grid), (2 * cells,) * dimension))
     whole = np.indices(power.shape, np.int16).reshape(dimension, -1).T
-    whole = jnp.asarray((whole + cells) % (2 * cells) - cells)
-    frequencies = whole * (np.pi / 2 * inverse_half)[None, :]
+    frequencies = (
+        jnp.asarray((whole + cells) % (2 * cells) - cells) * (np.pi / 2 * inverse_half)[None, :]
+    )
     power = power * wave_heights(s, frequencies).reshape(power.shape) if s else power
     beside = (jnp.roll(power, shift, axis) for axis in range(dimension) for shift in (1, -1))
     is_peak = power >= functools.reduce(jnp.maximum, beside)

@@ -30,6 +30,7 @@ from jaxnn.greedy.coefficients import projected, with_gradient
 from jaxnn.greedy.coordinates import seen_by
 from jaxnn.greedy.method import Method
 from jaxnn.greedy.orthogonal import OrthogonalGreedy
+from jaxnn.greedy.race import best_run
 from jaxnn.greedy.refinement import MORE_POINTS, require_room_to_refine
 from jaxnn.greedy.report import report
 from jaxnn.greedy.solution import ConvergenceError, Solution
@@ -196,7 +197,11 @@ class _Run:
             previous, tracker = self.latest
             start, same_rule = tracker.best, previous.validation is split.validation
         start = polynomials_if_exact(stage, start, self.limit)
-        tracker = self._run_method(split, stage, start, tracker, same_rule, bar)
+        earlier = tracker
+        tracker = best_run(
+            stage, lambda s: self._run_method(split, s, start, earlier, same_rule, bar)
+        )
+        self.latest = split, tracker
         precise = self.method.more_precise(split.training, capacity)
         if precise is None:
             return tracker
