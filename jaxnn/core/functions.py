@@ -128,6 +128,9 @@ class _IndexPastEnd(Exception):
 
 
 class _StrictPoint(np.ndarray):
+    def __iter__(self) -> Any:
+        return iter(np.asarray(self))
+
     def __getitem__(self, index: Any) -> Any:
         last = index[-1] if isinstance(index, tuple) and index[:1] == (...,) else index
         if isinstance(last, int) and self.ndim == 1 and not -len(self) <= last < len(self):

@@ -1,9 +1,9 @@
 """Finding ReLU^k atoms that correlate with a residual: sweep directions, then climb."""
 
 import functools
-import os
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,11 +13,14 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxnn.core.sums import largest_across_devices
 from jaxnn.dictionaries.ascent import ascend
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
-from jaxnn.dictionaries.directions import trial_directions
+from jaxnn.dictionaries.directions import PATTERN, trial_directions
 from jaxnn.dictionaries.sweep import peaks, sweep
 from jaxnn.dictionaries.terms import Residual
+from jaxnn.networks.activations import AbstractActivation, ReLU
 
-K = lambda n, v: type(v)(os.environ.get(n, v))
+CLIMBING_STEPS = 8
+# Relative to a typical |w.z|: how far a step moves the offset, and the window that blurs a jump.
+OFFSET_STEP, BLUR = 0.05, 0.15
 
 
 def propose_relu(
@@ -31,22 +34,46 @@ def propose_relu(
     """`count` rows (w, b) for a dictionary of ReLU^k ridges with unit directions."""
     capacity, dimension = len(chosen.atoms), chosen.atoms.shape[1] - 1
     dtype = chosen.atoms.dtype
-    each = {1: -(-count // 2), 2: K("E2", 4)}.get(dimension, K("E3", 1))
-    searched = -(-count // each) * (K("OV", 1) if dimension > 1 else 1)
-    bins = {1: 16 * capacity, 2: K("B2", 256)}.get(dimension, 64)
+    if dimension == 1:
+        searched, each, bins = 2, -(-count // 2), max(16 * capacity, count)
+    elif dimension == 2:
+        searched, each, bins = count // 2, 4, 256
+    else:
+        searched, each, bins = count, 1, 64
+    # Beyond two dimensions broad peaks matter too, so only half the directions favour sharp ones.
+    sharp = 0.5 if dimension <= 2 else 0.3 * (np.arange(searched)[:, None] // len(PATTERN) % 2)
     direction_key, sweep_key = jax.random.split(key)
     directions = trial_directions(searched, chosen.atoms[:, :-1], chosen.count, direction_key)
     residual = for_search(residual, jnp.float32 if dimension > 2 else dtype)
     rough = lax.optimization_barrier(directions.astype(residual[0].points.dtype))
-    kinks, correlations = sweep(k, rough, residual, max(bins, count), sweep_key)
-    rows, columns = peaks(correlations, each, count, K("AL", 0.0) * (k + 0.5))
+    kinks, correlations = sweep(k, rough, residual, bins, sweep_key)
+    rows, columns = peaks(correlations, each, count, sharp * (k + 0.5))
     atoms = jnp.column_stack([directions[rows], -kinks[rows, columns].astype(dtype)])
-    if dimension > 2 and k > max(term.order for term in residual):
-        metric = jnp.asarray([1] * dimension + [K("OM", 0.3) / dimension**0.5], jnp.float32)
-        moved = np.flatnonzero(np.arange(count) % 4 < K("MV", 2))
-        better = ascend(dictionary, atoms[moved].astype(jnp.float32), residual, K("GS", 8), metric)
-        atoms = atoms.at[moved].set(better.astype(dtype))
+    if dimension > 2:
+        if k == max(term.order for term in residual):
+            blurred = _BlurredReLU(k, BLUR / dimension**0.5)
+            dictionary = eqx.tree_at(lambda ridge: ridge.activation, dictionary, blurred)
+        metric = jnp.asarray([1] * dimension + [OFFSET_STEP / dimension**0.5], jnp.float32)
+        climbers = atoms[::2].astype(jnp.float32)
+        climbed = ascend(dictionary, climbers, residual, CLIMBING_STEPS, metric)
+        atoms = atoms.at[::2].set(climbed.astype(dtype))
     return lax.optimization_barrier(dictionary.normalised(atoms))
+
+
+class _BlurredReLU(AbstractActivation):
+    """ReLU^k averaged over a window of offsets, so that its k-th derivative has a slope to climb."""
+
+    k: int = eqx.field(static=True)
+    window: float = eqx.field(static=True)
+
+    def __call__(self, t: Array) -> Array:
+        return self.derivative(t, 0)
+
+    def derivative(self, t: Array, order: int = 1) -> Array:
+        above, below = (
+            ReLU(self.k + 1).derivative(t + s * self.window / 2, order) for s in (1, -1)
+        )
+        return (above - below) / ((self.k + 1) * self.window)
 
 
 def for_search(residual: Residual, dtype: Any) -> Residual:

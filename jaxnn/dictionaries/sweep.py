@@ -6,6 +6,7 @@ of the residual and taking suffix sums gives it exactly at every bin edge, for O
 
 import functools
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -86,9 +87,13 @@ def _spread(directions: Array, residual: Residual) -> tuple[Array, Array]:
 
 
 def peaks(
-    correlations: Float[Array, "D bins"], each: int, count: int, power: float
+    correlations: Float[Array, "D bins"], each: int, count: int, power: Any
 ) -> tuple[Array, Array]:
-    """Direction and bin of the `count` largest local maxima, at most `each` to a direction."""
+    """Direction and bin of the `count` largest local maxima, at most `each` to a direction.
+
+    Heights are divided by the peak's width to the `power`. The correlation vanishes at chosen
+    atoms, so a narrow peak marks an atom with a small part outside the span, and a large gain.
+    """
     size = jnp.abs(correlations)
     beside = jnp.pad(size, ((0, 0), (1, 1)))
     is_peak = (size >= beside[:, :-2]) & (size > beside[:, 2:])

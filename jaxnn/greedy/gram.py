@@ -48,14 +48,12 @@ class GramSpan(Span):
         return self.leftover
 
     def score(self, objective: Objective, dictionary: Dictionary, atoms: Array) -> Candidates:
-        capacity, count = len(self.atoms), len(atoms)
-        products = objective.cross_products(dictionary, self.combination(), atoms, self.leftover)
-        solved = solve_triangular(self.factor, products[:capacity], trans="T")
-        projections, norms = solved[:, :count], diagonal(products[capacity:, :count])
-        # This also takes from the correlations what rounding left of the residual in the span.
-        outside = products[capacity:] - matmul(projections.T, solved)
-        schur = outside[:, :count] + _shift(norms)
-        return Candidates(atoms, outside[:, count:], schur, norms, projections)
+        mixed, gram, correlations = objective.cross_products(
+            dictionary, self.combination(), atoms, self.leftover
+        )
+        projections, norms = solve_triangular(self.factor, mixed, trans="T"), diagonal(gram)
+        schur = gram - matmul(projections.T, projections) + _shift(norms)
+        return Candidates(atoms, correlations, schur, norms, projections)
 
     def _extended(
         self, objective: Objective, dictionary: Dictionary, block: Candidates, window: Window

@@ -1,6 +1,5 @@
 """The orthogonal greedy method: project the target onto all the atoms chosen so far."""
 
-import os
 from typing import Literal
 
 import equinox as eqx
@@ -18,11 +17,12 @@ from jaxnn.greedy.selection import select
 from jaxnn.greedy.span import Span
 from jaxnn.problems.objective import Objective
 
-K = lambda n, v: type(v)(os.environ.get(n, v))
 SPANS: dict[str, type[ColumnSpan | GramSpan]] = {"columns": ColumnSpan, "gram": GramSpan}
 SMALL_BASIS = 2**20
 # A round adds at most one atom for this many that are already there.
-ATOMS_PER_NEW_ATOM = K("GR", 6)
+ATOMS_PER_NEW_ATOM = 6
+# Early rounds of a large run add this share of its capacity, since those picks matter little.
+FIRST_BLOCKS = 64
 
 
 class OrthogonalGreedy(Method):
@@ -86,18 +86,16 @@ class OrthogonalGreedy(Method):
         room: Array,
         key: PRNGKeyArray,
     ) -> Span:
-        width = min(max(len(state.atoms) // K("BW", 16), 8), 128)
-        count = self.candidates or max(int(K("CW", 3.0) * width), K("CM", 64)) - (
-            objective.outputs == 1
-        )
+        # In few dimensions the sweep finds nearly the best atoms; in many, choice is what helps.
+        width, planar = min(max(len(state.atoms) // 16, 8), 128), objective.dimension <= 2
+        count = self.candidates or max((2 if planar else 4) * width, 64)
         width = 1 if self.textbook else min(width, count // 2)
         residual = state.residual(objective, dictionary)
         atoms = dictionary.propose(residual, state.combination(), count, key)
         candidates = state.score(objective, dictionary, atoms)
-        indices, worthwhile = select(
-            candidates, width, by_reduction=objective.ranks_by_reduction and not self.textbook
-        )
-        wanted = jnp.maximum(state.count // ATOMS_PER_NEW_ATOM, len(state.atoms) // K("MN", 64))
+        by_reduction = objective.ranks_by_reduction and not self.textbook
+        indices, worthwhile = select(candidates, width, by_reduction, 0.015 if planar else 0.1)
+        wanted = jnp.maximum(state.count // ATOMS_PER_NEW_ATOM, len(state.atoms) // FIRST_BLOCKS)
         wanted = jnp.clip(wanted, 1, room)
         return state.append(
             objective, dictionary, candidates, indices, jnp.minimum(worthwhile, wanted)

@@ -1,7 +1,5 @@
 """Choosing a block of atoms among scored candidates, by pivoted Cholesky."""
 
-import os
-
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Int
@@ -10,16 +8,14 @@ from jaxnn.core.checks import epsilon
 from jaxnn.core.linear_algebra import diagonal, matmul
 from jaxnn.greedy.span import Candidates
 
-# A block ends at the first pick that gains less than this share of its best one.
-WEAKEST_SHARE = float(os.environ.get("WS", 0.01))
-
 
 def select(
-    candidates: Candidates, width: int, by_reduction: bool = True
+    candidates: Candidates, width: int, by_reduction: bool = True, weakest: float = 0.1
 ) -> tuple[Int[Array, " width"], Int[Array, ""]]:
     """The `width` best candidates in order, each given those before, and how many are worthwhile.
 
-    They are ranked by the error that they remove, or else by their plain correlation.
+    They are ranked by the error that they remove, or else by their plain correlation. The
+    worthwhile ones end at the first that gains less than the share `weakest` of the best.
     """
     schur = candidates.schur
     floor = 16 * epsilon(schur.dtype) * jnp.abs(diagonal(schur))
@@ -43,5 +39,5 @@ def select(
     rows = jnp.zeros((width, len(schur)), schur.dtype)
     start = (rows, candidates.correlations, diagonal(schur), jnp.zeros(width, int), rows[:, 0])
     *_, indices, gains = lax.fori_loop(0, width, pick, start)
-    weak = ~(gains > WEAKEST_SHARE * gains[0])
+    weak = ~(gains > weakest * gains[0])
     return indices, jnp.where(weak, jnp.arange(width), width).min()

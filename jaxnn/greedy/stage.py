@@ -1,6 +1,7 @@
 """The compiled loop of one stage: rounds of a method at one capacity on one rule."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import equinox as eqx
@@ -9,6 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from jaxnn.core.compilation import engine_jit
 from jaxnn.core.keys import light_key
 from jaxnn.core.status import Outcome
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
@@ -40,7 +42,7 @@ class Stage(eqx.Module):
         return dataclasses.replace(tracker, outcome=outcome)
 
 
-@eqx.filter_jit
+@engine_jit
 def begin(
     stage: Stage, start: Combination, tracker: Tracker | None, same_rule: Bool[Array, ""]
 ) -> tuple[Any, Tracker]:
@@ -51,7 +53,7 @@ def begin(
         return state, stage.recorded(state, tracker)
 
 
-@eqx.filter_jit(donate="all-except-first")
+@functools.partial(engine_jit, donate="all-except-first")
 def advance(fixed: tuple[Stage, Tracker, Int[Array, ""]], state: Any) -> tuple[Any, Tracker]:
     """Run until the stage ends or that many rounds have passed. It uses `state` up."""
     stage, tracker, rounds = fixed

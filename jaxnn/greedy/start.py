@@ -16,13 +16,14 @@ from jaxnn.problems.objective import Objective
 def first_combination(stage: Stage, neurons: int) -> Combination:
     """The dictionary's polynomials if they are few, else its constants, else nothing."""
     training = stage.training
-    atoms = _polynomials(stage, min(neurons // 2, SMALLEST_CAPACITY))
+    most = max(min(neurons // 2, SMALLEST_CAPACITY), min(neurons, stage.capacity) // 3)
+    atoms = _polynomials(stage, most)
     if atoms is None:
         shape = jax.eval_shape(
             lambda key: stage.dictionary.sample(1, training.dimension, key), stage.key
         )
         atoms = np.zeros((0, shape.shape[1]))
-    return _unweighted(atoms, SMALLEST_CAPACITY, training.outputs)
+    return _unweighted(atoms, max(len(atoms), SMALLEST_CAPACITY), training.outputs)
 
 
 def polynomials_if_exact(stage: Stage, start: Combination, neurons: int) -> Combination:

@@ -52,7 +52,8 @@ def _closed_form(network: ShallowNetwork, x: Array, kind: str) -> Array:
         order, symbol = 2, jnp.sum(w**2, axis=1)
     factors = jax.vmap(jnp.outer)(network.coefficients, symbol)
     columns = factors.shape[1] * factors.shape[2]
-    values = network.combine_derivatives(x, order, factors.reshape(network.width, columns))
+    factors = factors.reshape(network.width, columns)
+    values = network.combine_derivatives(x, order, factors[:, 0] if columns == 1 else factors)
     return values.reshape(len(x), *network.coefficients.shape[1:], *symbol.shape[1:])
 
 

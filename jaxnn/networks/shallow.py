@@ -1,5 +1,6 @@
 """Networks with one hidden layer."""
 
+import functools
 from typing import Any
 
 import jax
@@ -7,9 +8,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxnn.core.linear_algebra import matmul, project
-from jaxnn.core.sums import map_over_points
 from jaxnn.networks.activations import AbstractActivation, require_activation
 from jaxnn.networks.network import Network, as_array, input_map, on_batch, parameter, standardised
+from jaxnn.networks.ridge_sums import ridge_sum
 
 
 class ShallowNetwork(Network):
@@ -77,11 +78,9 @@ class ShallowNetwork(Network):
 
     def combine_derivatives(self, x: Float[Array, "N d"], order: int, factors: Array) -> Array:
         """The sum over neurons of sigma^(order)(w_i . z + b_i) factors[i], in bounded memory."""
-
-        def on_chunk(chunk: Array) -> Array:
-            return matmul(self.activation.derivative(self.preactivations(chunk), order), factors)
-
-        return map_over_points(on_chunk, x, self.width)
+        profile = functools.partial(self.activation.derivative, order=order)
+        z = standardised(x, self.center, self.scale)
+        return ridge_sum(profile, z, self.weights, self.biases, factors)
 
     def features(self, x: Any) -> Float[Array, "... n"]:
         """The value of every neuron, before the coefficients."""

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -53,10 +54,10 @@ class Objective(eqx.Module):
         """Whether to rank candidates by the error that they remove, or by plain correlation."""
         return True
 
-    def total(self, summand: Callable[[Term], Array], width: int) -> Array:
+    def total(self, summand: Callable[[Term], Any], width: int) -> Any:
         """The sum of `summand` over chunks of every term."""
         sums = (sum_over_points(summand, term, width) for term in self.terms)
-        return functools.reduce(jnp.add, sums)
+        return functools.reduce(functools.partial(jax.tree.map, jnp.add), sums)
 
     def residual(self, dictionary: Dictionary, combination: Combination) -> Residual:
         """The terms with what `combination` leaves of their values."""
@@ -89,16 +90,16 @@ class Objective(eqx.Module):
 
     def cross_products(
         self, dictionary: Dictionary, chosen: Combination, atoms: Array, residual: Residual
-    ) -> Float[Array, "capacity+n n+c"]:
-        """Inner products of the chosen atoms and then `atoms`, with `atoms` and the residual."""
+    ) -> tuple[Float[Array, "capacity n"], Float[Array, "n n"], Float[Array, "n c"]]:
+        """The inner products of `atoms` with the chosen ones, each other and the residual."""
 
-        def summand(chunk: Term) -> Array:
+        def summand(chunk: Term) -> tuple[Array, Array, Array]:
             roots = jnp.sqrt(chunk.weights)[:, None]
             rows = lambda atoms: _transposed(roots * dictionary.apply(atoms, chunk))
-            right = jnp.concatenate([rows(atoms), (roots * chunk.values).T])
-            above = _by_panel(lambda panel, _: matmul(rows(panel), right.T), chosen)
-            above = jnp.where(chosen.in_use[:, None], above.reshape(len(chosen.atoms), -1), 0)
-            return jnp.concatenate([above, matmul(right, right.T)[: len(atoms)]])
+            new = roots * dictionary.apply(atoms, chunk)
+            mixed = _by_panel(lambda panel, _: matmul(rows(panel), new), chosen)
+            mixed = jnp.where(chosen.in_use[:, None], mixed.reshape(len(chosen.atoms), -1), 0)
+            return mixed, matmul(new.T, new), matmul((roots * chunk.values).T, new).T
 
         return dataclasses.replace(self, terms=residual).total(summand, PANEL)
 

@@ -70,7 +70,5 @@ class Problem(eqx.Module):
 
 def points_for(capacity: int, dimension: int) -> int:
     """How many points keep that many neurons from hiding their kinks between them."""
-    import os
-
-    per_neuron = 32 if dimension <= 4 else int(os.environ.get("PP", 32)) if dimension <= 16 else 128
+    per_neuron = 32 if dimension <= 16 else 128
     return 1 << (max(per_neuron * capacity, 2048) - 1).bit_length()
