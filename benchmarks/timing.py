@@ -16,10 +16,9 @@ def timed(call):
 def best_times(calls, repeats=3, inner=1):
     """The least warm time of each call. They take turns, so that noise falls on all alike."""
     best = [float("inf")] * len(calls)
-    for call in calls:
-        timed(call)
     for _ in range(repeats):
         for index, call in enumerate(calls):
+            timed(call)  # Compiles, and waits for the memory of the call before to be freed.
             best[index] = min(best[index], sum(timed(call)[1] for _ in range(inner)) / inner)
     return best
 

@@ -11,6 +11,7 @@ from jaxnn.core.sums import across_devices
 
 # Up to this dimension a sum of broadcasts fuses with what follows and beats a matrix product.
 FUSED_DIMENSION = 4
+FEW_POINTS = 8
 
 
 def matmul(left: Array, right: Array) -> Array:
@@ -27,7 +28,9 @@ def project(points: Float[Array, "N d"], weights: Float[Array, "n d"]) -> Float[
     """The products of every point with every weight vector."""
     dimension = points.shape[1]
     if not 0 < dimension <= FUSED_DIMENSION:
-        return matmul(points, weights.T)
+        # Repacking the weights would cost more than their product with a few points.
+        few = len(points) <= FEW_POINTS
+        return matmul(weights, points.T).T if few else matmul(points, weights.T)
     terms = [points[:, axis, None] * weights[None, :, axis] for axis in range(dimension)]
     return sum(terms[1:], terms[0])
 

@@ -10,6 +10,7 @@ from jax import lax
 T = TypeVar("T")
 
 POINT_AXIS = "jaxnn_points"
+ALIGNMENT = 16
 
 
 def on_cpu() -> bool:
@@ -78,7 +79,9 @@ def _chunking(points: Any, width: int) -> tuple[int, int, int]:
     """The number of points, the length of a chunk and the number of chunks."""
     count = max(len(leaf) for leaf in jax.tree.leaves(points))
     chunks = max(-(-count // chunk_length(width)), 1)
-    return count, -(-count // chunks), chunks
+    length = -(-count // chunks)
+    length += -length % ALIGNMENT if chunks > 1 and length > 16 * ALIGNMENT else 0
+    return count, length, max(-(-count // max(length, 1)), 1)
 
 
 def _window(points: T, start: jax.Array, length: int) -> T:

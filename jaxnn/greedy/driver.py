@@ -202,7 +202,7 @@ class _Run:
             stage, lambda s: self._run_method(split, s, start, earlier, same_rule, bar)
         )
         self.latest = split, tracker
-        precise = self.method.more_precise(split.training, capacity)
+        precise = self.method.more_precise(split.training, self.dictionary, capacity)
         if precise is None:
             return tracker
         stage, at_floor = dataclasses.replace(stage, method=precise), Outcome.PRECISION_FLOOR.value

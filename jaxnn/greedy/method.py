@@ -53,7 +53,9 @@ class Method(eqx.Module):
         """Whether the first state may hold the dictionary's polynomial atoms."""
         return False
 
-    def more_precise(self, objective: Objective, capacity: int) -> "Method | None":
+    def more_precise(
+        self, objective: Objective, dictionary: Dictionary, capacity: int
+    ) -> "Method | None":
         """A slower method to go on with if this one stops at `Outcome.PRECISION_FLOOR`."""
         return None
 

@@ -61,22 +61,25 @@ class OrthogonalGreedy(Method):
     def start(
         self, objective: Objective, dictionary: Dictionary, start: Combination, capacity: int
     ) -> Span:
-        span = self.span or objective.preferred_span or _default_span(objective, capacity)
+        span = self.span or objective.preferred_span or _first_span(objective, dictionary, capacity)
         return SPANS[span].of(objective, dictionary, start, capacity)
 
-    def more_precise(self, objective: Objective, capacity: int) -> "OrthogonalGreedy | None":
-        if self.span or objective.preferred_span or _default_span(objective, capacity) == "columns":
+    def more_precise(
+        self, objective: Objective, dictionary: Dictionary, capacity: int
+    ) -> "OrthogonalGreedy | None":
+        on_gram = _first_span(objective, dictionary, capacity) == "gram"
+        if not on_gram or not self._may_move_to_columns(objective, capacity):
             return None
-        precise = OrthogonalGreedy(
-            textbook=self.textbook, candidates=self.candidates, span="columns"
-        )
-        return precise if _columns_fit(objective, capacity) else None
+        return OrthogonalGreedy(textbook=self.textbook, candidates=self.candidates, span="columns")
 
     def outcome(self, objective: Objective, state: Span, outcome: Array) -> Array:
-        if not isinstance(state, GramSpan) or not self.more_precise(objective, len(state.atoms)):
-            return outcome
-        hand_over = state.out_of_digits & (outcome == Outcome.RUNNING.value)
-        return jnp.where(hand_over, Outcome.PRECISION_FLOOR.value, outcome)
+        if isinstance(state, GramSpan) and self._may_move_to_columns(objective, len(state.atoms)):
+            hand_over = state.out_of_digits & (outcome == Outcome.RUNNING.value)
+            return jnp.where(hand_over, Outcome.PRECISION_FLOOR.value, outcome)
+        return outcome
+
+    def _may_move_to_columns(self, objective: Objective, capacity: int) -> bool:
+        return not (self.span or objective.preferred_span) and _columns_fit(objective, capacity)
 
     def step(
         self,
@@ -109,8 +112,9 @@ def _columns_fit(objective: Objective, capacity: int) -> bool:
     return 3 * objective.rows * capacity * float_dtype().itemsize <= memory_limit()
 
 
-def _default_span(objective: Objective, capacity: int) -> str:
+def _first_span(objective: Objective, dictionary: Dictionary, capacity: int) -> str:
     """A Gram factor is twice as fast, so start with one unless it would soon run out of digits."""
-    has_digits = float_dtype().itemsize == 8 and objective.dimension > 1
+    double = float_dtype().itemsize == 8
+    has_digits = double and objective.dimension > 1 and not dictionary.needs_all_digits
     worth_it = has_digits and objective.rows * capacity > SMALL_BASIS
     return "gram" if worth_it or not _columns_fit(objective, capacity) else "columns"

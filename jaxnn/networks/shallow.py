@@ -59,6 +59,12 @@ class ShallowNetwork(Network):
 
     __hash__ = Network.__hash__
 
+    def __call__(self, x: Any) -> Array:
+        # Bare arrays dispatch faster than a pytree, which is half the time of a call on one point.
+        own = vars(self)
+        arrays = own["weights"], own["biases"], own["coefficients"], own["center"], own["scale"]
+        return _evaluator(own["activation"])(*arrays, as_array(x))
+
     @property
     def width(self) -> int:
         """The number of neurons, n."""
@@ -94,6 +100,15 @@ class ShallowNetwork(Network):
         weights = self.weights / jnp.expand_dims(self.scale, 0)
         biases = self.biases - matmul(weights, self.center)
         return ShallowNetwork(weights, biases, self.coefficients, self.activation)
+
+
+@functools.lru_cache(maxsize=64)
+def _evaluator(activation: AbstractActivation) -> Any:
+    def evaluate(w: Array, b: Array, a: Array, center: Array, scale: Array, x: Array) -> Array:
+        on_rows = lambda rows: ridge_sum(activation, standardised(rows, center, scale), w, b, a)
+        return on_batch(on_rows, x, w.shape[-1])
+
+    return jax.jit(evaluate)
 
 
 @jax.jit

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -17,7 +18,8 @@ from jaxnn.core.sums import across_devices, map_over_points, sum_over_points
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.dictionaries.terms import Residual, Term
 
-PANEL = 128
+# Products take the atoms in panels and the points in batches: the fastest shape on a CPU.
+PANEL, BATCHES = 64, 16
 
 
 class Objective(eqx.Module):
@@ -86,7 +88,7 @@ class Objective(eqx.Module):
             columns = columns if mixing is None else matmul(columns, mixing)
             return matmul(columns.T, columns)
 
-        return self.total(summand, min(len(atoms), PANEL))
+        return self.total(summand, min(len(atoms), 2 * PANEL))
 
     def cross_products(
         self, dictionary: Dictionary, chosen: Combination, atoms: Array, residual: Residual
@@ -95,13 +97,21 @@ class Objective(eqx.Module):
 
         def summand(chunk: Term) -> tuple[Array, Array, Array]:
             roots = jnp.sqrt(chunk.weights)[:, None]
-            rows = lambda atoms: _transposed(roots * dictionary.apply(atoms, chunk))
-            new = roots * dictionary.apply(atoms, chunk)
-            mixed = _by_panel(lambda panel, _: matmul(rows(panel), new), chosen)
-            mixed = jnp.where(chosen.in_use[:, None], mixed.reshape(len(chosen.atoms), -1), 0)
-            return mixed, matmul(new.T, new), matmul((roots * chunk.values).T, new).T
+            batches = math.gcd(len(roots), BATCHES)
 
-        return dataclasses.replace(self, terms=residual).total(summand, PANEL)
+            def in_batches(atoms: Array) -> Array:
+                return (roots * dictionary.apply(atoms, chunk)).reshape(batches, -1, len(atoms))
+
+            def with_new(columns: Array) -> Array:
+                return matmul(lax.optimization_barrier(columns.swapaxes(1, 2)), new).sum(axis=0)
+
+            new = in_batches(atoms)
+            mixed = _by_panel(lambda panel, _: with_new(in_batches(panel)), chosen)
+            mixed = jnp.where(chosen.in_use[:, None], mixed.reshape(len(chosen.atoms), -1), 0)
+            loads = matmul((roots * chunk.values).T, new.reshape(-1, len(atoms)))
+            return mixed, with_new(new), loads.T
+
+        return dataclasses.replace(self, terms=residual).total(summand, 2 * PANEL)
 
     def columns(self, dictionary: Dictionary, atoms: Array) -> Float[Array, "rows n"]:
         """The atoms as vectors whose dot products are their inner products."""
@@ -176,8 +186,3 @@ def _by_panel(function: Callable[[Array, Array], Array], combination: Combinatio
         return lax.cond(panel[0], function, lambda *_: jnp.zeros_like(result), *panel[1:])
 
     return lax.map(one, (combination.in_use[::PANEL], *panels))
-
-
-def _transposed(columns: Array) -> Array:
-    """Stored row by row, which is the layout that a CPU multiplies fastest."""
-    return lax.optimization_barrier(columns.T)
