@@ -71,7 +71,7 @@ class Polygons:
             home = vertex_homes if len(maps) > 1 else 0
             (x, y), (a, b, c) = (self.points - self.center).T, maps[home, neuron].T
             values = a * x + b * y + c
-            signs = (np.sign(values) * (np.abs(values) > noise[home, neuron])).astype(np.int8)
+            signs = (np.sign(values) * (np.abs(values) > noise[:, neuron].max())).astype(np.int8)
             if signs.min() < 0 < signs.max():
                 signs, crossed = self._cross_edges(values, signs, following)
                 vertex_homes = np.append(vertex_homes, homes[crossed])

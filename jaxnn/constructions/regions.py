@@ -5,11 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Array
 
+from jaxnn.constructions.host_layers import HostLayers
 from jaxnn.constructions.mesh_network import MeshNetwork
-from jaxnn.constructions.partitions import Intervals, Polygons
-from jaxnn.core.checks import epsilon, is_traced, require_instance, to_device
-from jaxnn.core.memory import require_memory
-from jaxnn.core.sums import chunk_length
+from jaxnn.core.checks import epsilon, float_dtype, is_traced, require_instance, to_device
 from jaxnn.domains.ball import Ball
 from jaxnn.domains.box import Box
 from jaxnn.domains.domain import Domain, require_domain
@@ -26,7 +24,11 @@ from jaxnn.networks.algebra import as_deep
 from jaxnn.networks.network import Network
 
 # A neuron is zero where it is within this share of the terms that were summed to give it.
-SNAP = 1024 * ROUNDING
+# Kinks that all but coincide can leave cells too thin to represent; the next share is then tried.
+SNAPS = {
+    "float64": [1024 * ROUNDING * 16**step for step in range(6)],
+    "float32": [2.0**-22, 2.0**-20, 2.0**-24, 2.0**-32, 1024 * ROUNDING],
+}
 
 
 class LinearRegions(NamedTuple):
@@ -77,31 +79,20 @@ def linear_regions(network: Network, domain: Domain) -> LinearRegions:
     deep = as_deep(network)
     if deep.depth and deep.activation != ReLU(1):
         raise ValueError(f"only ReLU(1) networks are piecewise linear, got {deep.activation}")
-    low, high = points[cells].min(axis=(0, 1)), points[cells].max(axis=(0, 1))
-    center = (low + high) / 2
-    partition = (Intervals if domain.dimension == 1 else Polygons)(points, cells, center)
-    weights, biases = ([np.asarray(a, np.float64) for a in p] for p in (deep.weights, deep.biases))
-    origin, scale = np.asarray(deep.center, np.float64), np.asarray(deep.scale, np.float64)
-
-    # Positions carry a rounding error that grows with their distance from the origin.
-    reach = np.append((high - low) / 2 + np.abs(center) / 64, 1)
-    maps = np.column_stack(
-        [weights[0] / scale, weights[0] @ ((center - origin) / scale) + biases[0]]
-    )
-    sizes = np.abs(maps) @ reach + np.abs(biases[0])
-    maps, sizes = maps[None], sizes[None]
-    homes = np.zeros(len(cells), np.int64)
-    for weight, bias in zip(weights[1:], biases[1:], strict=True):
-        homes = partition.cut(maps, SNAP * sizes, homes)
-        middles = np.column_stack([partition.middles() - center, np.ones(len(homes))])
-        maps, sizes = _next_maps(maps, homes, middles, weight, bias, reach)
-        homes = np.arange(len(homes))
-
-    points, cells, pieces = partition.simplices()
-    mesh, maps, sizes = Mesh(points, cells), maps[homes[pieces]], sizes[homes[pieces]]
-    values = _on_host(points, weights, biases, origin, scale)
-    labels = _labels(mesh.cells, maps[..., :-1] * reach[:-1], SNAP * sizes)
-    return LinearRegions(mesh, to_device(values[:, 0] if deep.scalar else values), labels)
+    layers = HostLayers(deep)
+    for snap in SNAPS[float_dtype().name]:
+        partition, gradients, sizes = layers.cut(points, cells, snap)
+        try:
+            vertices, simplices, pieces = partition.simplices()
+            mesh = Mesh(vertices, simplices)
+        except ValueError as cause:
+            fault = cause
+            continue
+        values = to_device(layers.values(vertices))
+        return LinearRegions(
+            mesh, values, _labels(mesh.cells, gradients[pieces], snap * sizes[pieces])
+        )
+    raise ValueError(f"this network has regions that are too thin to represent: {fault}")
 
 
 def _first_pieces(domain: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -117,47 +108,6 @@ def _first_pieces(domain: Any) -> tuple[np.ndarray, np.ndarray]:
     if domain.dimension == 1:
         return bounds, np.array([[0, 1]])
     return np.column_stack([bounds[[0, 1, 1, 0], 0], bounds[[0, 0, 1, 1], 1]]), np.arange(4)[None]
-
-
-def _next_maps(
-    maps: np.ndarray,
-    homes: np.ndarray,
-    middles: np.ndarray,
-    weight: np.ndarray,
-    bias: np.ndarray,
-    reach: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The next layer's affine maps on each piece, and the size of the terms in them."""
-    count, width = len(homes), middles.shape[1]
-    require_memory(
-        f"a layer of {len(bias)} on {count} regions", 2 * count * len(bias) * (width + 1)
-    )
-    result, sizes = np.empty((count, len(bias), width)), np.empty((count, len(bias)))
-    for part in _chunks(count, maps[0].size):
-        local = maps[homes[part]]
-        local = local * (local @ middles[part, :, None] > 0)
-        result[part] = np.tensordot(local, weight, (1, 1)).transpose(0, 2, 1)
-        sizes[part] = np.abs(local) @ reach @ np.abs(weight.T) + np.abs(bias)
-    result[..., -1] += bias
-    return result, sizes
-
-
-def _on_host(
-    points: np.ndarray, weights: list, biases: list, origin: Any, scale: Any
-) -> np.ndarray:
-    """The network in float64, whatever the working precision, and with nothing to compile."""
-    parts = []
-    for part in _chunks(len(points), max(map(len, biases))):
-        values = (points[part] - origin) / scale
-        for layer, (weight, bias) in enumerate(zip(weights, biases, strict=True)):
-            values = (np.maximum(values, 0) if layer else values) @ weight.T + bias
-        parts.append(values)
-    return np.concatenate(parts)
-
-
-def _chunks(count: int, width: int) -> list[slice]:
-    length = chunk_length(8 * width)
-    return [slice(start, start + length) for start in range(0, count, length)]
 
 
 def _labels(cells: np.ndarray, gradients: np.ndarray, noise: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxnn.core.checks import finite_array, is_traced, real_array, require_resolved
 from jaxnn.domains.cell_tree import CellTree, cells_near
-from jaxnn.domains.simplices import ROUNDING, centroids, other_corners, row_labels
+from jaxnn.domains.simplices import ROUNDING, other_corners, row_labels
 
 # A coordinate is constant if it varies by less than this share of the mesh's extent.
 FLATNESS = 1e-12
@@ -115,7 +115,7 @@ def free_facets(cells: np.ndarray, gradients: np.ndarray) -> np.ndarray:
 def require_conforming(
     points: np.ndarray, cells: np.ndarray, free: np.ndarray, gradients: np.ndarray, tree: CellTree
 ) -> None:
-    """Refuse a vertex or the middle of a free facet that lies on a cell that it is no part of."""
+    """Refuse a vertex or a point of a free facet that lies on a cell that it is no part of."""
     owners, opposite = np.nonzero(free)
     facets = cells[owners[:, None], other_corners(points.shape[1])[opposite]]
     reach = np.zeros(len(points))
@@ -124,14 +124,18 @@ def require_conforming(
     for faces in (np.unique(facets)[:, None], facets):
         for start in range(0, len(faces), PROBES_AT_ONCE):
             part = faces[start : start + PROBES_AT_ONCE]
-            probes = centroids(points[part])
+            # Off the centre, which by symmetry may fall on an edge of the cell opposite.
+            shares = np.sqrt(np.arange(part.shape[1]) + 2) / (2 * part.shape[1] ** 1.5)
+            probes = points[part[:, 0]] + shares @ (points[part] - points[part[:, :1]])
             probe, cell = cells_near(tree, probes[:, None] + reach[part[:, :1], None] * steps)
             foreign = ~(part[probe, :, None] == cells[cell, None]).any(axis=2).all(axis=1)
             probe, cell = probe[foreign], cell[foreign]
             offsets = probes[probe, None] - points[np.roll(cells[cell], 1, axis=1)]
             inside = np.einsum("pjd,pjd->pj", gradients[cell], offsets)
             noise = 2 * ROUNDING * np.einsum("pjd,pd->pj", abs(gradients[cell]), abs(probes[probe]))
-            hit = (inside >= -noise - HANGING_GAP * free[cell]).all(axis=1)
+            # What lies on an inner facet, or within rounding of one, may be a tiny neighbour's.
+            hit = (inside > np.where(free[cell], -noise - HANGING_GAP, noise)).all(axis=1)
+            hit |= ~offsets.any(axis=2).all(axis=1)
             if hit.any():
                 row = int(np.argmax(hit))
                 fault = _fault(part[probe[row]], cell[row], cells[cell[row]], inside[row])
@@ -145,7 +149,10 @@ def _fault(face: np.ndarray, cell: int, vertices: np.ndarray, inside: np.ndarray
     if inside.min() > HANGING_GAP:
         return f"cells overlap, as the face with vertices {face.tolist()} is inside cell {cell}"
     if len(face) > 1:
-        return f"the facet with vertices {face.tolist()} touches cell {cell} but is not its facet"
+        return (
+            f"the facet with vertices {face.tolist()} touches cell {cell} but is not its facet; "
+            "look for hanging nodes or duplicate vertices there"
+        )
     if inside.max() > 1 - HANGING_GAP:
         return (
             f"vertices {face[0]} and {vertices[inside.argmax()]} coincide; merge duplicate "

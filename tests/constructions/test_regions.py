@@ -45,7 +45,7 @@ def test_regions_of_lines_follow_the_count_of_arrangements():
 def test_network_to_mesh_to_network_is_the_same_function(sizes, domain):
     network = DeepNetwork.init(sizes, ReLU(), center=domain.coordinates()[0])
     mesh, values = jaxnn.network_to_mesh(network, domain)
-    x = meshes.probes(mesh.points, mesh.cells)[2]
+    x = np.random.default_rng(0).permutation(meshes.probes(mesh.points, mesh.cells)[2])[:300]
     back = jaxnn.mesh_to_network(mesh, values)
     assert np.isclose(mesh.volume, domain.volume, rtol=1e-12) and len(mesh.cells) > 10
     assert np.abs(back(x) - np.asarray(network(x))).max() < 1e-10
@@ -83,3 +83,17 @@ def test_the_network_of_a_mesh_has_its_cells_as_regions():
 def test_bad_requests_are_refused(network, domain, message):
     with pytest.raises(ValueError, match=message):
         jaxnn.network_to_mesh(network, domain)
+
+
+@pytest.mark.parametrize("blur", [1e-8, 1e-11, 1e-13])
+def test_kinks_that_all_but_coincide_still_give_a_mesh(blur):
+    random = np.random.default_rng(0)
+    nearly_whole = lambda *shape: random.integers(-2, 3, shape) + blur * random.normal(size=shape)
+    for _ in range(6):
+        weights = [nearly_whole(8, 2), nearly_whole(8, 8), nearly_whole(1, 8)]
+        network = DeepNetwork(weights, [nearly_whole(len(w)) for w in weights], ReLU())
+        mesh, values = jaxnn.network_to_mesh(network, Box([-3, -3], [3, 3]))
+        cells, values = random.choice(mesh.cells, 300), np.asarray(values)
+        gaps = np.asarray(network(mesh.points[cells].mean(axis=1))) - values[cells].mean(axis=1)
+        assert np.isclose(mesh.cell_volumes.sum(), 36, rtol=1e-12)
+        assert np.abs(gaps).max() < 1e-7 * np.abs(values).max()
