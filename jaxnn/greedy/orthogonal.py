@@ -89,23 +89,30 @@ class OrthogonalGreedy(Method):
         room: Array,
         key: PRNGKeyArray,
     ) -> Span:
-        # In few dimensions the sweep finds nearly the best atoms; in many, choice is what helps.
-        width, planar = min(max(len(state.atoms) // 16, 8), 128), objective.dimension <= 2
-        count = self.candidates or max((2 if planar else 4) * width, 64)
-        width = 1 if self.textbook else min(width, count // 2)
+        capacity, planar = len(state.atoms), objective.dimension <= 2
+        count = self.candidate_count(capacity, objective.dimension)
+        width = 1 if self.textbook else min(_block_width(capacity), count // 2)
         residual = state.residual(objective, dictionary)
         atoms = dictionary.propose(residual, state.combination(), count, key)
         candidates = state.score(objective, dictionary, atoms)
         by_reduction = objective.ranks_by_reduction and not self.textbook
         indices, worthwhile = select(candidates, width, by_reduction, 0.015 if planar else 0.1)
-        wanted = jnp.maximum(state.count // ATOMS_PER_NEW_ATOM, len(state.atoms) // FIRST_BLOCKS)
+        wanted = jnp.maximum(state.count // ATOMS_PER_NEW_ATOM, capacity // FIRST_BLOCKS)
         wanted = jnp.clip(wanted, 1, room)
         return state.append(
             objective, dictionary, candidates, indices, jnp.minimum(worthwhile, wanted)
         )
 
+    def candidate_count(self, capacity: int, dimension: int) -> int:
+        """How many atoms a round scores. In few dimensions the sweep leaves less to choose."""
+        return self.candidates or max((2 if dimension <= 2 else 4) * _block_width(capacity), 64)
+
     def combination(self, state: Span) -> Combination:
         return state.combination()
+
+
+def _block_width(capacity: int) -> int:
+    return min(max(capacity // 16, 8), 128)
 
 
 def _columns_fit(objective: Objective, capacity: int) -> bool:

@@ -36,6 +36,8 @@ def report(
         neurons = max(int(combination.count), 1)
         history = jax.device_put(jax.tree.map(lambda column: column[:rounds], history))
         solution = dataclasses.replace(solution, history=history)
+    else:
+        combination = combination.with_capacity(neurons)
     coefficients = combination.coefficients[:neurons].reshape(neurons, *frame.output_shape)
     network = dictionary.network(
         combination.atoms[:neurons], coefficients, frame.center, frame.scale

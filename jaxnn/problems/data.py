@@ -14,6 +14,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from jaxnn.core.checks import is_traced, to_device
 from jaxnn.core.data import checked_data, checked_weights
+from jaxnn.core.keys import light_key
 from jaxnn.core.linear_algebra import matmul
 from jaxnn.dictionaries.terms import Term
 from jaxnn.problems.objective import Objective, natural_scale, scaled_objective
@@ -29,7 +30,8 @@ class DataProblem(Problem):
 
     data: Term
     given_validation: Term | None
-    held_out: int = eqx.field(static=True)
+    held_out: Array
+    sizes: tuple[int, int] = eqx.field(static=True)
     output_shape: tuple[int, ...] = eqx.field(static=True)
 
     def __init__(self, x: Any, y: Any, *, weights: Any = None, validation: Any = None) -> None:
@@ -38,12 +40,14 @@ class DataProblem(Problem):
         if not is_traced(weights) and not weights.all():
             x, y, weights = x[weights > 0], y[weights > 0], weights[weights > 0]
         self.data, self.output_shape = _term(x, y, weights), y.shape[1:]
-        self.given_validation, self.held_out = None, 0
+        self.given_validation = None
         if isinstance(validation, tuple | list) and len(validation) == 2:
             x_held, y_held = checked_data(validation[0], validation[1], like=(x, y))
-            self.given_validation = _term(x_held, y_held, np.ones(len(x_held)))
-        else:
-            self.held_out = _held_out_count(validation, len(x))
+            self.given_validation, validation = _term(x_held, y_held, np.ones(len(x_held))), 0
+        held_out = _held_out_count(validation, len(x))
+        self.held_out = jax.device_put(np.int32(held_out))
+        most_held_out = _held_out_count(validation, _round_size(len(x))) if held_out else 0
+        self.sizes = _round_size(len(x) - held_out), most_held_out
 
     @property
     def dimension(self) -> int:
@@ -55,20 +59,33 @@ class DataProblem(Problem):
 
     def rows(self, capacity: int) -> int:
         # Data may be noisy and clustered, so take four times what a Sobol rule would need.
-        return min(len(self.data.weights) - self.held_out, 4 * points_for(capacity, self.dimension))
+        return min(self.sizes[0], 4 * points_for(capacity, self.dimension))
 
     def splits(self, capacities: Sequence[int], key: PRNGKeyArray) -> Iterator[Split]:
         sizes = tuple(self.rows(capacity) for capacity in capacities)
         frame, trainings, validation, complete = _split(self, sizes, key)
         for size in sizes:
-            left_some_out = size < len(self.data.weights)
-            yield Split(
-                frame, trainings[size], validation, None, complete if left_some_out else None
-            )
+            left_some_out = size < self.sizes[0] or self.sizes[1] > 0
+            rest = complete if left_some_out else None
+            yield Split(frame, trainings[size], validation, None, rest)
+
+
+def _round_size(count: int) -> int:
+    """Rows are padded to one of a few sizes, so that similar data sets share compiled code."""
+    step = 1 << max((count - 1).bit_length() - (4 if count > 2048 else 0), 7)
+    return -(-count // step) * step
 
 
 def _term(x: Any, y: Any, weights: Any) -> Term:
-    return Term(to_device(x), to_device(weights), to_device(y.reshape(len(y), -1)))
+    spare = _round_size(len(x)) - len(x)
+
+    def padded(array: Any, mode: Any) -> Array:
+        pad: Any = jnp.pad if is_traced(array) else np.pad
+        return to_device(pad(array, [(0, spare)] + [(0, 0)] * (array.ndim - 1), mode))
+
+    return Term(
+        padded(x, "edge"), padded(weights, "constant"), padded(y.reshape(len(y), -1), "edge")
+    )
 
 
 def _held_out_count(validation: Any, count: int) -> int:
@@ -90,16 +107,22 @@ def _split(
     output_scale = natural_scale(data)
     order = _shuffle_keeping_duplicates(lax.stop_gradient(data), key)
 
-    def objective(term: Term, rows: Any = slice(None)) -> Objective:
-        term = jax.tree.map(lambda leaf: leaf[rows], term)
+    def objective(term: Term) -> Objective:
         term = term.with_weights(term.weights / term.weights.sum())
         return scaled_objective((term.in_coordinates(center, scale),), output_scale)
 
-    trainings = {size: objective(data, order[held_out : held_out + size]) for size in sizes}
+    def part(first: Any, size: int, end: Any) -> Objective:
+        places = first + jnp.arange(size)
+        term = jax.tree.map(lambda leaf: leaf[order[jnp.minimum(places, end - 1)]], data)
+        return objective(term.with_weights(jnp.where(places < end, term.weights, 0)))
+
+    trainings = {size: part(held_out, size, len(order)) for size in sizes}
     if problem.given_validation is not None:
         validation = objective(problem.given_validation)
+    elif problem.sizes[1]:
+        validation = part(0, problem.sizes[1], held_out)
     else:
-        validation = objective(data, order[:held_out]) if held_out else trainings[sizes[-1]]
+        validation = objective(data)
     frame = Frame(center, scale, jnp.ones((), center.dtype), problem.output_shape)
     return frame, trainings, validation, objective(data)
 
@@ -117,7 +140,10 @@ def _coordinates(data: Term) -> tuple[Array, Array]:
 
 
 def _shuffle_keeping_duplicates(data: Term, key: PRNGKeyArray) -> Array:
-    """A random order in which equal rows are neighbours, so that none validates its own twin."""
+    """A random order in which equal rows are neighbours, so that none validates its own twin.
+
+    Rows without weight come last.
+    """
     rows = jnp.concatenate([data.points, data.values], axis=1)
     words = lax.bitcast_convert_type(rows, jnp.uint32).reshape(len(rows), -1)
     multipliers = np.random.default_rng(0).integers(2**32, size=(2, 1, words.shape[1])) | 1
@@ -128,4 +154,5 @@ def _shuffle_keeping_duplicates(data: Term, key: PRNGKeyArray) -> Array:
     slots = hashes[0] % np.uint32(4 * len(rows))
     first = jnp.full(4 * len(rows), len(rows)).at[slots].min(index)[slots]
     first = jnp.where(hashes[1][first] == hashes[1], first, index)
-    return jnp.argsort(jax.random.bits(key, (len(rows),), jnp.uint32)[first])
+    priorities = jax.random.bits(light_key(key), (len(rows),), jnp.uint32)[first] >> 1
+    return jnp.argsort(jnp.where(data.weights > 0, priorities, np.uint32(2**31)))

@@ -68,6 +68,13 @@ def test_one_dimensional_data_with_more_neurons_than_points():
     assert solution.neurons <= 12 and rmse(solution.network(x), np.abs(x - 0.4)) < 0.02
 
 
+def test_folds_of_nearly_one_size_share_their_compiled_code(compiled):
+    fit(X, truth(X))
+    compiled.clear()
+    fit(X[:-3], truth(X[:-3]))
+    assert compiled == []
+
+
 def test_a_given_validation_set_measures_the_error():
     solution = fit(X[:800], truth(X[:800]), validation=(X[800:], truth(X[800:])))
     assert_allclose(solution.error, rmse(solution.network(X[800:]), truth(X[800:])))
