@@ -61,7 +61,7 @@ def propose_relu(
 
 
 class _BlurredReLU(AbstractActivation):
-    """ReLU^k averaged over a window of offsets, so that its k-th derivative has a slope to climb."""
+    """ReLU^k averaged over a window of offsets, so that its jump has a slope to climb."""
 
     k: int = eqx.field(static=True)
     window: float = eqx.field(static=True)
