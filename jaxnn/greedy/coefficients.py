@@ -12,6 +12,7 @@ from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from jaxnn.core.checks import epsilon
+from jaxnn.core.compilation import engine_jit
 from jaxnn.core.linear_algebra import matmul, stable_cholesky, triangular_inverse
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.problems.objective import Objective
@@ -20,7 +21,7 @@ from jaxnn.problems.objective import Objective
 DAMPINGS = (1e-2, 1e-6, 1e-10, 1e-14)
 
 
-@eqx.filter_jit
+@engine_jit
 def projected(
     objective: Objective, dictionary: Dictionary, start: Combination, accurate: bool
 ) -> Combination:
@@ -29,6 +30,8 @@ def projected(
     It corrects the coefficients of `start`, so what rounding leaves undecided stays as it was.
     One pass over the points resolves half the digits; with `accurate`, a second nearly all.
     """
+    if (own := objective.solved(dictionary, start)) is not None:
+        return own
     fixed, start = lax.stop_gradient((objective, start))
     used = start.in_use[:, None]
     rough = stable_cholesky(jnp.where(used & used.T, fixed.gram(dictionary, start.atoms), 0))

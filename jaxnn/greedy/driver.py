@@ -75,6 +75,7 @@ def greedy(
     require_instance("problem", problem, Problem, "jaxnn.FunctionProblem(f, domain)")
     dictionary, method = as_dictionary(dictionary), OrthogonalGreedy() if method is None else method
     require_instance("method", method, Method, "jaxnn.OrthogonalGreedy()")
+    problem = problem.for_dictionary(dictionary, method.projects)
     dictionary.require_order(problem.order)
     default = schedule.DEFAULT_NEURONS if rtol is None else schedule.MOST_NEURONS_FOR_A_TOLERANCE
     width = default if neurons is None else whole_number("neurons", neurons)

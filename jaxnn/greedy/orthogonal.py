@@ -1,6 +1,6 @@
 """The orthogonal greedy method: project the target onto all the atoms chosen so far."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -61,8 +61,10 @@ class OrthogonalGreedy(Method):
     def start(
         self, objective: Objective, dictionary: Dictionary, start: Combination, capacity: int
     ) -> Span:
-        span = self.span or objective.preferred_span or _first_span(objective, dictionary, capacity)
-        return SPANS[span].of(objective, dictionary, start, capacity)
+        span: Any = (
+            objective.preferred_span or self.span or _first_span(objective, dictionary, capacity)
+        )
+        return SPANS.get(span, span).of(objective, dictionary, start, capacity)
 
     def more_precise(
         self, objective: Objective, dictionary: Dictionary, capacity: int
@@ -93,7 +95,7 @@ class OrthogonalGreedy(Method):
         count = self.candidate_count(capacity, objective.dimension)
         width = 1 if self.textbook else min(_block_width(capacity), count // 2)
         residual = state.residual(objective, dictionary)
-        atoms = dictionary.propose(residual, state.combination(), count, key)
+        atoms = objective.propose(dictionary, residual, state.combination(), count, key)
         candidates = state.score(objective, dictionary, atoms)
         by_reduction = objective.ranks_by_reduction and not self.textbook
         indices, worthwhile = select(candidates, width, by_reduction, 0.015 if planar else 0.1)

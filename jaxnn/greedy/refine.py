@@ -58,6 +58,7 @@ def refine(
         )
     require_slope(network.activation, "refine")
     dictionary, key = _FreeRidges(network.activation), random_key(key)
+    problem = problem.for_dictionary(dictionary)
     dictionary.require_order(problem.order)
     budget = jax.device_put(np.int32(whole_number("steps", steps)))
     capacity = capacity_for(network.width)

@@ -18,7 +18,7 @@ from jaxnn.greedy.refinement import DEFAULT_STEPS, Refined, Refinement, refined
 from jaxnn.greedy.schedule import capacity_for
 from jaxnn.greedy.tracker import Tracker
 from jaxnn.networks.slopes import require_slope
-from jaxnn.problems.objective import Objective
+from jaxnn.problems.objective import Assessment, Objective
 from jaxnn.problems.problem import Split
 
 
@@ -54,17 +54,20 @@ def refine_stage(
         start = start.with_capacity(capacity_for(int(start.count)))
     steps = jax.device_put(np.int32(DEFAULT_STEPS))
     task = Refinement(dictionary, split.training, split.validation, steps, key)
-    noted = lambda best: _noted(tracker, best, split.validation, goal)
+    noted = lambda best: _noted(tracker, best, dictionary, split.validation, goal)
     return noted(refined(task, start, progress, lambda best: record(noted(best))))
 
 
 @eqx.filter_jit
-def _noted(tracker: Tracker, best: Refined, validation: Objective, goal: Array) -> Tracker:
+def _noted(
+    tracker: Tracker, best: Refined, dictionary: Dictionary, validation: Objective, goal: Array
+) -> Tracker:
     """The record with `best` in the place of its best round."""
     capacity = len(tracker.best.atoms)
-    norms, goal = jax.lax.stop_gradient((validation.squared_norms(), goal))
+    judged = validation.in_norm(dictionary, best.combination, best.errors)
+    judged, goal = jax.lax.stop_gradient((judged, goal))
     final = best.combination.with_capacity(capacity)
     after = tracker.reopened(capacity, jnp.array(False))
-    after = after.after(final, best.errors, norms, goal, final.count)
+    after = after.after(final, Assessment(*judged, best.errors.sum()), goal, final.count)
     ends = (after.outcome == Outcome.EXACT.value) | (after.outcome == Outcome.TOLERANCE_MET.value)
     return dataclasses.replace(after, outcome=jnp.where(ends, after.outcome, tracker.outcome))

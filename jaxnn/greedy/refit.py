@@ -36,6 +36,7 @@ def refit(network: Any, problem: Problem, *, key: PRNGKeyArray | None = None) ->
             f"the network has {network.dimension} inputs, but the problem has {problem.dimension}"
         )
     dictionary = RidgeDictionary(network.activation)
+    problem = problem.for_dictionary(dictionary)
     dictionary.require_order(problem.order)
     require_memory(f"refitting {network.width} neurons", 6 * network.width**2)
     split = next(problem.splits([capacity_for(network.width)], random_key(key)))

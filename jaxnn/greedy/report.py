@@ -3,12 +3,12 @@
 import dataclasses
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxnn.core.checks import is_traced
+from jaxnn.core.compilation import engine_jit
 from jaxnn.core.status import Outcome, Status
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.greedy.solution import History, Solution
@@ -45,7 +45,7 @@ def report(
     return dataclasses.replace(solution, network=network)
 
 
-@eqx.filter_jit
+@engine_jit
 def _measured(
     split: Split, dictionary: Dictionary, final: Combination, tracker: Tracker, rtol: Array
 ) -> Solution:
@@ -58,7 +58,7 @@ def _measured(
         roots = jnp.where(squares == 0, 0, jnp.sqrt(jnp.where(squares == 0, 1, squares)))
         return split.frame.error_scale * scaled_root(roots * output_scale)
 
-    error, size = in_units(errors), in_units(measure.squared_norms())
+    error, size = map(in_units, measure.in_norm(dictionary, final, errors))
     relative_error = error / jnp.where(error == 0, 1, size)
     outcome = tracker.outcome
     # The reported error has the last word on whether the tolerance was met.

@@ -34,10 +34,10 @@ class Stage(eqx.Module):
     def recorded(self, state: Any, tracker: Tracker) -> Tracker:
         """`tracker` after it has seen `state`."""
         current = self.method.combination(state)
-        errors = self.validation.squared_errors(self.dictionary, current)
-        tracker = tracker.after(
-            current, errors, self.validation.squared_norms(), self.goal, self.limit
+        assessment = self.validation.assess(
+            self.dictionary, current, getattr(state, "factor", None)
         )
+        tracker = tracker.after(current, assessment, self.goal, self.limit)
         outcome = self.method.outcome(self.training, state, tracker.outcome).astype(jnp.int32)
         return dataclasses.replace(tracker, outcome=outcome)
 

@@ -11,6 +11,7 @@ from jaxnn.core.checks import epsilon
 from jaxnn.core.linear_algebra import padded_to
 from jaxnn.core.status import Outcome
 from jaxnn.dictionaries.dictionary import Combination
+from jaxnn.problems.objective import Assessment
 
 # A run may go this many atoms past twice the count at which it last improved.
 PATIENCE = 32
@@ -23,13 +24,14 @@ class Tracker(eqx.Module):
 
     best: Combination
     best_errors: Float[Array, " c"]
+    best_merit: Float[Array, ""]
     best_round: Int[Array, ""]
     counts: Int[Array, " rounds"]
     errors: Float[Array, "rounds c"]
     rounds: Int[Array, ""]
     effort: Int[Array, ""]
     last_gain_effort: Int[Array, ""]
-    last_gain_error: Float[Array, ""]
+    last_gain_merit: Float[Array, ""]
     outcome: Int[Array, ""]
 
     @classmethod
@@ -37,7 +39,8 @@ class Tracker(eqx.Module):
         """The record of a run that has measured nothing yet."""
         zero, unknown = jnp.zeros_like(start.count), jnp.full_like(start.coefficients[0], jnp.inf)
         counts, errors = zero[None][:0], unknown[None][:0]
-        return cls(start, unknown, zero - 1, counts, errors, zero, zero, zero, unknown[0], zero)
+        worst = unknown[0]
+        return cls(start, unknown, worst, zero - 1, counts, errors, zero, zero, zero, worst, zero)
 
     def reopened(self, capacity: int, same_rule: Array) -> "Tracker":
         """The record cut back to its best round, for a stage with that capacity.
@@ -48,29 +51,31 @@ class Tracker(eqx.Module):
         return Tracker(
             self.best.with_capacity(capacity),
             jnp.where(same_rule, self.best_errors, jnp.inf),
+            jnp.where(same_rule, self.best_merit, jnp.inf),
             self.best_round,
             padded_to(self.counts, length),
             padded_to(self.errors, length),
             jnp.maximum(self.best_round + same_rule, 0),
             self.best.count,
             self.best.count,
-            jnp.full_like(self.last_gain_error, jnp.inf),
+            jnp.full_like(self.last_gain_merit, jnp.inf),
             jnp.zeros_like(self.outcome),
         )
 
     def after(
-        self, current: Combination, errors: Array, norms: Array, goal: Array, limit: Array
+        self, current: Combination, assessment: Assessment, goal: Array, limit: Array
     ) -> "Tracker":
-        """The record with one more round, whose validation `errors` compare with `norms`."""
+        """The record with one more round, as validation assessed it."""
+        errors, norms, merit, at_floor = assessment
         error, unit = errors.sum(), epsilon(errors.dtype)
-        improved = error < self.best_errors.sum()
+        improved = merit < self.best_merit
         previous_count = jnp.where(self.rounds > 0, self.counts[self.rounds - 1], current.count)
         effort = self.effort + jnp.maximum(current.count - previous_count, 1)
 
         best = jax.tree.map(lambda new, old: jnp.where(improved, new, old), current, self.best)
         best_errors = jnp.where(improved, errors, self.best_errors)
         near_floor = best_errors.sum() < (NEAR_FLOOR * unit) ** 2 * jnp.sum(best.coefficients**2)
-        gained = error < jnp.where(near_floor, CLEAR_GAIN, 1) * self.last_gain_error
+        gained = merit < jnp.where(near_floor, CLEAR_GAIN, 1) * self.last_gain_merit
         last_gain_effort = jnp.where(gained, effort, self.last_gain_effort)
         stalled = effort > jnp.where(near_floor, 1.25, 2) * last_gain_effort + PATIENCE
         full = (current.count >= limit) | (self.rounds + 1 >= len(self.counts))
@@ -80,7 +85,7 @@ class Tracker(eqx.Module):
             (Outcome.NOT_FINITE, ~jnp.isfinite(error)),
             (Outcome.EXACT, (errors <= unit**1.7 * norms).all()),
             (Outcome.TOLERANCE_MET, (errors <= goal**2 * norms).all()),
-            (Outcome.PRECISION_FLOOR, near_floor & (stalled | (full & ~gained))),
+            (Outcome.PRECISION_FLOOR, at_floor | (near_floor & (stalled | (full & ~gained)))),
             (Outcome.NO_IMPROVEMENT, stalled),
             (Outcome.NEURONS_USED, full),
         )
@@ -91,12 +96,13 @@ class Tracker(eqx.Module):
             self,
             best=best,
             best_errors=best_errors,
+            best_merit=jnp.where(improved, merit, self.best_merit),
             best_round=jnp.where(improved, self.rounds, self.best_round),
             counts=self.counts.at[self.rounds].set(current.count),
             errors=self.errors.at[self.rounds].set(errors),
             rounds=self.rounds + 1,
             effort=effort,
             last_gain_effort=last_gain_effort,
-            last_gain_error=jnp.where(gained, error, self.last_gain_error),
+            last_gain_merit=jnp.where(gained, merit, self.last_gain_merit),
             outcome=outcome,
         )

@@ -4,14 +4,14 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxnn.core.linear_algebra import matmul
 from jaxnn.core.sums import across_devices, map_over_points, sum_over_points
@@ -20,6 +20,15 @@ from jaxnn.dictionaries.terms import Residual, Term
 
 # Products take the atoms in panels and the points in batches: the fastest shape on a CPU.
 PANEL, BATCHES = 64, 16
+
+
+class Assessment(NamedTuple):
+    """How a round did. Squared `errors` over `norms` meet a tolerance, and `merit` ranks rounds."""
+
+    errors: Float[Array, " c"]
+    norms: Float[Array, " c"]
+    merit: Float[Array, ""]
+    at_floor: Bool[Array, ""] | bool = False
 
 
 class Objective(eqx.Module):
@@ -47,8 +56,8 @@ class Objective(eqx.Module):
         return self.terms[0].points.shape[1]
 
     @property
-    def preferred_span(self) -> str | None:
-        """The one span, "columns" or "gram", that suits this objective, if only one does."""
+    def preferred_span(self) -> Any:
+        """The span that this objective needs, if any: "columns", "gram" or a `Span` class."""
         return None
 
     @property
@@ -78,6 +87,32 @@ class Objective(eqx.Module):
         """The objective's value at zero, output by output."""
         return _squared_norms(self.terms)
 
+    def in_norm(
+        self, dictionary: Dictionary, at: Combination, errors: Array
+    ) -> tuple[Array, Array]:
+        """`errors` from `squared_errors`, and the target's size, in the problem's squared norm."""
+        return errors, self.squared_norms()
+
+    def assess(self, dictionary: Dictionary, current: Combination, factor: Any) -> Assessment:
+        """How a round did. `factor` is that of the method's `Span`, or None."""
+        errors = self.squared_errors(dictionary, current)
+        return Assessment(*self.in_norm(dictionary, current, errors), errors.sum())
+
+    def propose(
+        self,
+        dictionary: Dictionary,
+        residual: Residual,
+        chosen: Combination,
+        count: int,
+        key: PRNGKeyArray,
+    ) -> Array:
+        """At least `count` atoms worth scoring."""
+        return dictionary.propose(residual, chosen, count, key)
+
+    def solved(self, dictionary: Dictionary, start: Combination) -> Combination | None:
+        """The atoms of `start` with their final coefficients, unless least squares sets those."""
+        return None
+
     def gram(
         self, dictionary: Dictionary, atoms: Array, mixing: Array | None = None
     ) -> Float[Array, "n n"]:
@@ -106,7 +141,7 @@ class Objective(eqx.Module):
                 return matmul(lax.optimization_barrier(columns.swapaxes(1, 2)), new).sum(axis=0)
 
             new = in_batches(atoms)
-            mixed = _by_panel(lambda panel, _: with_new(in_batches(panel)), chosen)
+            mixed = by_panel(lambda panel, _: with_new(in_batches(panel)), chosen)
             mixed = jnp.where(chosen.in_use[:, None], mixed.reshape(len(chosen.atoms), -1), 0)
             loads = matmul((roots * chunk.values).T, new.reshape(-1, len(atoms)))
             return mixed, with_new(new), loads.T
@@ -168,12 +203,12 @@ def _squared_norms(terms: tuple[Term, ...]) -> Array:
 def _pointwise(dictionary: Dictionary, combination: Combination, term: Term) -> Array:
     def on_chunk(chunk: Term) -> Array:
         part = lambda atoms, coefficients: matmul(dictionary.apply(atoms, chunk), coefficients)
-        return _by_panel(part, combination).sum(axis=0)
+        return by_panel(part, combination).sum(axis=0)
 
     return map_over_points(on_chunk, term, max(PANEL, len(combination.atoms) // 16))
 
 
-def _by_panel(function: Callable[[Array, Array], Array], combination: Combination) -> Array:
+def by_panel(function: Callable[[Array, Array], Array], combination: Combination) -> Array:
     """`function(atoms, coefficients)` for each panel of slots, with no work on empty panels."""
     capacity = len(combination.atoms)
     if capacity <= PANEL or capacity % PANEL:

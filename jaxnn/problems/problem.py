@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 from jaxtyping import Array, Float, PRNGKeyArray
@@ -55,6 +55,10 @@ class Problem(eqx.Module):
     def most_neurons(self) -> int | None:
         """The number of neurons past which the problem has nothing to tell them apart."""
         return None
+
+    def for_dictionary(self, dictionary: Any, projects: bool = True) -> "Problem":
+        """The problem in the form that suits a dictionary, and a method that `projects` or not."""
+        return self
 
     @abc.abstractmethod
     def rows(self, capacity: int) -> int:
