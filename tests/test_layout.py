@@ -10,6 +10,7 @@ LAYERS = [
     "dictionaries",
     "problems",
     "greedy",
+    "equations",
     "sampling",
     "training",
     "constructions",

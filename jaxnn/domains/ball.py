@@ -33,6 +33,11 @@ class Ball(Domain):
         return self.center.shape[-1]
 
     @property
+    def faces(self) -> tuple[str, ...]:
+        """The name of the boundary."""
+        return ("sphere",)
+
+    @property
     def cube_dimension(self) -> int:
         return self.dimension + (self.dimension > 3)
 

@@ -47,6 +47,12 @@ class Box(Domain):
         return self.lower.shape[-1]
 
     @property
+    def faces(self) -> tuple[str, ...]:
+        """The names of the faces: x0_lower, x0_upper, x1_lower and so on."""
+        sides = ("lower", "upper")
+        return tuple(f"x{axis}_{side}" for axis in range(self.dimension) for side in sides)
+
+    @property
     def log_volume(self) -> Array:
         return jnp.sum(jnp.log(self.upper - self.lower))
 

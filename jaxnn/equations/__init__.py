@@ -1,0 +1,1 @@
+"""Differential equations as problems for the greedy engine."""

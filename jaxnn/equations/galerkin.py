@@ -1,0 +1,98 @@
+"""Galerkin's equations in strong form, which set the coefficients after a residual search.
+
+Least squares on the residual loses an order in L2 for ReLU^2. Pairing the residual with the atoms
+themselves restores it, and unlike a sampled energy the rule's error shrinks with the residual.
+"""
+
+import dataclasses
+import functools
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array
+
+from jaxnn.core.checks import epsilon
+from jaxnn.core.linear_algebra import diagonal, matmul
+from jaxnn.core.sums import sum_over_points
+from jaxnn.dictionaries.dictionary import Combination, Dictionary
+from jaxnn.dictionaries.terms import Term
+from jaxnn.greedy.coefficients import projected
+from jaxnn.problems.objective import Objective
+
+# The share of the least-squares equations that is added, which keeps the system stable.
+STABILISATION = 1e-4
+SHIFT = 64
+
+
+class Galerkin(Objective):
+    """The residuals of `terms`, each to be orthogonal to the atoms under one of `tests`."""
+
+    tests: tuple[Term, ...]
+
+    def solved(self, dictionary: Dictionary, start: Combination) -> Combination:
+        start = lax.stop_gradient(start)
+        atoms, used = start.atoms, start.in_use[:, None]
+
+        def summand(pair: _Pair) -> tuple[Array, Array]:
+            trial = dictionary.apply(atoms, pair.trial)
+            test = pair.test.weights[:, None] * dictionary.apply(atoms, pair.test)
+            test = pair.weights[:, None] * (
+                test + STABILISATION * pair.trial.weights[:, None] * trial
+            )
+            test = lax.optimization_barrier(test.T)
+            residual = pair.trial.values - matmul(trial, start.coefficients)
+            return matmul(test, trial), matmul(test, residual)
+
+        pairs = zip(self.terms, self.tests, strict=True)
+        sums = (
+            sum_over_points(summand, _Pair(trial, test, jnp.ones_like(test.weights)), len(atoms))
+            for trial, test in pairs
+        )
+        matrix, loads = functools.reduce(functools.partial(jax.tree.map, jnp.add), sums)
+        matrix = jnp.where(used & used.T, matrix, 0)
+        sizes = lax.stop_gradient(jnp.abs(diagonal(matrix)))[:, None]
+        scale = lax.rsqrt(jnp.where(sizes > 0, sizes, 1))
+        shift = SHIFT * epsilon(matrix.dtype) * jnp.eye(len(atoms), dtype=matrix.dtype)
+        change = jnp.linalg.solve(
+            scale * matrix * scale.T + shift, jnp.where(used, scale * loads, 0)
+        )
+        return dataclasses.replace(start, coefficients=start.coefficients + scale * change)
+
+
+class _Pair(eqx.Module):
+    trial: Term
+    test: Term
+    weights: Array
+
+    def with_weights(self, weights: Array) -> "_Pair":
+        return _Pair(self.trial, self.test, weights)
+
+
+class MeanZero(Objective):
+    """A problem that is solved up to a constant. `terms` is the functional that takes the mean.
+
+    `pinned` holds u at zero in one point, its only term with a single point. Solving it again with
+    no data and one in that point gives the atoms' best constant, with which the mean is removed.
+    """
+
+    pinned: Objective
+
+    def solved(self, dictionary: Dictionary, start: Combination) -> Combination:
+        def widened(part: object) -> object:
+            if not isinstance(part, Term):
+                return part
+            second = jnp.full_like(part.values, len(part.weights) == 1)
+            return part.with_values(jnp.concatenate([part.values, second], axis=1))
+
+        both = jax.tree.map(widened, self.pinned, is_leaf=lambda part: isinstance(part, Term))
+        wide = dataclasses.replace(
+            start, coefficients=jnp.pad(start.coefficients, ((0, 0), (0, 1)))
+        )
+        solved = projected(both, dictionary, wide, True).coefficients
+        means = matmul(dictionary.correlate(lax.stop_gradient(start.atoms), self.terms).T, solved)[
+            0
+        ]
+        level = means[0] / jnp.where(means[1] == 0, 1, means[1])
+        return dataclasses.replace(start, coefficients=solved[:, :1] - level * solved[:, 1:])

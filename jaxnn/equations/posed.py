@@ -1,0 +1,186 @@
+"""An equation in the form, and on the rules, that suit a dictionary."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import equinox as eqx
+import jax
+from jaxtyping import PRNGKeyArray
+
+from jaxnn.core.checks import epsilon, to_device
+from jaxnn.dictionaries.fourier import FourierDictionary
+from jaxnn.dictionaries.ridge import RidgeDictionary
+from jaxnn.domains.boundary import Rule, boundary_rule, interior_rule
+from jaxnn.domains.mesh import Mesh
+from jaxnn.domains.quadrature import Quadrature
+from jaxnn.equations import assembly
+from jaxnn.equations.estimate import Estimate, HeldOutResidual
+from jaxnn.equations.exact import Piece
+from jaxnn.equations.forms import Sampled
+from jaxnn.equations.pruning import PrunedResidual
+from jaxnn.networks.activations import Activation, ReLU
+from jaxnn.problems.function import require_fitting_rule
+from jaxnn.problems.problem import Problem, Split, points_for
+
+NORM_POINTS, MEAN_POINTS = 4096, 2**16
+# The rule of Galerkin's equations has up to this many points a neuron, within this many products.
+GALERKIN_POINTS, GALERKIN_WORK = 1024, 2**34
+
+
+class Posed(Problem):
+    """`equation` as a Ritz energy, with exact inner products on `pieces`, or as a residual."""
+
+    equation: Any
+    dictionary: Any
+    quadrature: Quadrature | None
+    pieces: tuple[Piece, ...]
+    form: str = eqx.field(static=True)
+
+    def __init__(
+        self,
+        equation: Any,
+        dictionary: Any,
+        form: str | None = None,
+        quadrature: Quadrature | None = None,
+        projects: bool = True,
+    ) -> None:
+        if form not in (None, "ritz", "residual"):
+            raise ValueError(f'form must be "ritz", "residual" or None, got {form!r}')
+        if quadrature is not None:
+            require_fitting_rule(quadrature, equation.domain)
+        self.equation, self.dictionary, self.quadrature = equation, dictionary, quadrature
+        self.form = form or self._best_form(projects)
+        if self.form == "ritz" and not projects:
+            raise ValueError(
+                "a Ritz energy needs OrthogonalGreedy(); other methods take only equations that "
+                "have a residual form"
+            )
+        equation.order_of(self.form)
+        exact = self.form == "ritz" and self._power is not None and quadrature is None
+        self.pieces = equation.pieces() if exact else ()
+
+    @property
+    def dimension(self) -> int:
+        return self.equation.dimension
+
+    @property
+    def order(self) -> int:
+        return self.equation.order_of(self.form)
+
+    @property
+    def most_neurons(self) -> int | None:
+        return None if self.quadrature is None else len(self.quadrature.weights)
+
+    def rows(self, capacity: int) -> int:
+        copies = 1 if self.pieces or self.form == "residual" else 1 + self.dimension**self.order
+        return copies * self._points(capacity) + self._boundary_points(capacity)
+
+    def splits(self, capacities: Sequence[int], key: PRNGKeyArray) -> Iterator[Split]:
+        keys, domain = list(jax.random.split(key, 8)), self.equation.domain
+        floats, validity = self.equation.floats(keys[4])
+        setting = None
+        for capacity in capacities:
+            training = self._sampled(capacity, keys[0], 0, self.quadrature)
+            if setting is None:
+                setting = assembly.setting_of(training, domain, self.dictionary, floats, validity)
+            count = max(2 * NORM_POINTS // max(self.dimension, 2), 256)
+            few = self._on(interior_rule(domain, count, keys[5], None), count // 4, keys[5], None)
+            stage = self._residuals if self.form == "residual" else self._energies
+            split = stage(capacity, training, setting, assembly.norm_of(few, setting), keys)
+            if floats:
+                rule = interior_rule(domain, MEAN_POINTS, keys[6], 0)
+                final = assembly.with_mean_zero(split.complete or split.training, rule, setting)
+                split = split._replace(complete=final)
+            yield split
+
+    def _energies(self, capacity: int, data: Sampled, setting: Any, norm: Any, keys: Any) -> Split:
+        fineness = self._fineness(capacity)
+        energy = lambda data: assembly.energy_of(data, setting, self.pieces, fineness)
+        training, other = energy(data), energy(self._sampled(capacity, keys[2], 2))
+        judge = None if self.pieces else energy(self._sampled(capacity, keys[1], 1))
+        shared = (norm.terms, setting.output_scale, norm)
+        validation = Estimate(*shared, training, judge, keys[3], False)
+        test = Estimate(*shared, other, None, keys[7], False)
+        return Split(setting.frame, training, validation, test, training)
+
+    def _residuals(self, capacity: int, data: Sampled, setting: Any, norm: Any, keys: Any) -> Split:
+        fineness, domain = self._fineness(capacity), self.equation.domain
+        residual = lambda data: assembly.residual_of(data, setting, fineness, False)
+        held_out, other = (residual(self._sampled(capacity, keys[i], i)) for i in (1, 2))
+        complete, kinked = None, self._power is not None
+        if kinked and "ritz" in self.equation.forms:
+            count = min(GALERKIN_POINTS * capacity, GALERKIN_WORK // capacity**2)
+            count = 1 << (max(count, 2 * self._points(capacity)) - 1).bit_length()
+            boundary = max(
+                self._boundary_points(capacity), count // (2 if self.dimension > 2 else 16)
+            )
+            more = data
+            if self.quadrature is None:
+                more = self._on(
+                    interior_rule(domain, count, keys[3], None), boundary, keys[3], None
+                )
+            complete = assembly.residual_of(more, setting, fineness, True)
+        validation = HeldOutResidual(held_out.terms, setting.output_scale, norm)
+        accurate = not kinked or self.dimension == 1 or epsilon() > 1e-10
+        test = Estimate(norm.terms, setting.output_scale, norm, other, None, keys[7], accurate)
+        training = residual(data)
+        if not accurate and self.dimension > 2:
+            training = PrunedResidual(training.terms, training.output_scale)
+        return Split(setting.frame, training, validation, test, complete)
+
+    def _sampled(
+        self, capacity: int, key: PRNGKeyArray, variant: int, given: Any = None
+    ) -> Sampled:
+        # A residual is small, so any points measure it well. An energy needs a rule of high order.
+        kind = None if self.form == "residual" else variant
+        if given is None:
+            rule = interior_rule(self.equation.domain, self._points(capacity), key, kind)
+        else:
+            rule = Rule(given.points, given.weights / given.weights.sum())
+        on_mesh = isinstance(self.equation.domain, Mesh)
+        return self._on(rule, self._boundary_points(capacity), key, variant if on_mesh else kind)
+
+    def _on(self, rule: Rule, count: int, key: PRNGKeyArray, variant: int | None) -> Sampled:
+        boundary = boundary_rule(self.equation.domain, count, key, variant)
+        return self.equation.sampled(rule, boundary, self.form == "residual")
+
+    def _points(self, capacity: int) -> int:
+        if self.form == "residual":
+            return points_for(capacity, self.dimension)
+        if self.pieces:
+            return max(capacity, 128) * (32 if self.dimension == 1 else 128)
+        if self._is_smooth and self.dimension <= 3:
+            return max(capacity, 64) * 16 * 2**self.dimension
+        return max(capacity * 128, min(capacity * 256, 2**16))
+
+    def _boundary_points(self, capacity: int) -> int:
+        return max(8 * capacity, 1024) if self.dimension <= 2 else self._points(capacity) // 2
+
+    def _fineness(self, capacity: int) -> Any:
+        """About how many waves that many neurons resolve across the boundary."""
+        d = self.dimension
+        return to_device(1 if d == 1 else max(capacity ** (1 / d) / 4, 1))
+
+    @property
+    def _power(self) -> int | None:
+        ridges = isinstance(self.dictionary, RidgeDictionary)
+        activation = self.dictionary.activation if ridges else None
+        return activation.k if isinstance(activation, ReLU) else None
+
+    @property
+    def _is_smooth(self) -> bool:
+        """Whether the atoms are known to be smooth, which those that a user writes are not."""
+        if isinstance(self.dictionary, RidgeDictionary):
+            return not isinstance(self.dictionary.activation, ReLU | Activation)
+        return isinstance(self.dictionary, FourierDictionary)
+
+    def _best_form(self, projects: bool) -> str:
+        forms = self.equation.forms
+        if len(forms) == 1:
+            return next(iter(forms))
+        if not projects:
+            return "residual"
+        # At the corners of a mesh a solution may lack the second derivatives of the residual.
+        regular = not isinstance(self.equation.domain, Mesh)
+        kinked = (self._power or 0) >= forms["residual"] and self.dimension > 2
+        return "residual" if regular and (self._is_smooth or kinked) else "ritz"
