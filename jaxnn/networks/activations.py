@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxnn.core.checks import whole_number
+from jaxnn.core.trigonometry import TURN, cos_turns
 
 
 class AbstractActivation(eqx.Module):
@@ -53,7 +54,7 @@ class Cosine(AbstractActivation):
     """cos(t)."""
 
     def __call__(self, t: Array) -> Array:
-        return jnp.cos(t)
+        return cos_turns(jnp.asarray(t) * (1 / TURN))
 
 
 class Tanh(AbstractActivation):
