@@ -78,7 +78,7 @@ def exact_polynomials(exponents: list[Powers], k: int) -> tuple[np.ndarray, np.n
     lengths = np.linalg.norm(rows, axis=1, keepdims=True)
     rows, outer = rows / lengths, outer * lengths**k
     factors = np.array(list(itertools.combinations_with_replacement(range(d + 1), k)))
-    expansions = math.prod(rows.T[column] for column in factors.T)
+    expansions = rows.T[factors].prod(axis=1)
     kept = qr(expansions, mode="r", pivoting=True)[1][:count]
     outer = np.linalg.lstsq(expansions[:, kept], expansions @ outer / 2)[0]
     return np.vstack([rows[kept], -rows[kept]]), np.vstack([outer, (-1) ** k * outer])
@@ -111,7 +111,7 @@ def _factors(powers: Powers, k: int) -> list[Powers]:
 
 def _terms(coefficients: Any) -> tuple[list[Powers], Any]:
     """The powers of the monomials, and their coefficients as (m,) or (m, c)."""
-    if isinstance(coefficients, np.polynomial.polynomial.ABCPolyBase):
+    if hasattr(coefficients, "mapparms"):  # Any of NumPy's polynomial series.
         coefficients = coefficients.convert(kind=np.polynomial.Polynomial).coef
     if isinstance(coefficients, np.poly1d):
         coefficients = coefficients.coef[::-1]

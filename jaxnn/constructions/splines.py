@@ -82,11 +82,11 @@ def spline_to_network(spline: Any, *, rtol: float | None = None) -> ShallowNetwo
     taylor, widths = taylor.reshape(k + 1, len(middles), -1), np.diff(z)
     before = _shifted(taylor[:, :-1], (knots[1:-1] - middles[:-1]) / scale)
     jumps = _shifted(taylor[:, 1:], (knots[1:-1] - middles[1:]) / scale) - before
-    sizes = sum(np.abs(taylor[p]) * (widths[:, None] / 2) ** p for p in range(k + 1)).max(axis=0)
+    sizes = _shifted(np.abs(taylor), widths / 2)[0].max(axis=0)
 
     # Neurons point away from the middle piece, which halves the distance over which they cancel.
     # Steps point left, so that the value at a jump is that on its right, as in SciPy.
-    parts, home = [], min(np.searchsorted(knots, center, "right"), len(middles)) - 1
+    parts, home = [], int(np.searchsorted(knots[1:-1], center, "right"))
     polynomial = _shifted(taylor[:, [home]], (center - middles[[home]]) / scale)[:, 0]
     for p in range(k + 1):
         effect = np.abs(jumps[p]) * np.minimum(widths[1:], widths[:-1])[:, None] ** p

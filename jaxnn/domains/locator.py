@@ -65,7 +65,7 @@ class Locator(eqx.Module):
         nodal = values.reshape(len(values), -1)[self.cells[cell]]
         result = nodal[:, 0]
         for j in range(1, x.shape[1] + 1):
-            coordinate = sum(frames[:, j, i] * offsets[:, i] for i in range(x.shape[1]))
+            coordinate = (frames[:, j] * offsets).sum(axis=1)
             result = result + coordinate[:, None] * (nodal[:, j] - nodal[:, 0])
         # Outside, the gradient in x is NaN too, but that in the values stays usable under a mask.
         missing = jnp.where(inside, 0, jnp.nan).astype(x.dtype) * x.sum(axis=1)

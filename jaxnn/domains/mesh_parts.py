@@ -41,7 +41,8 @@ def matching(name: str, predicate: Any, corners: np.ndarray) -> np.ndarray:
     require_indices_in_range(predicate, d, name)
     chosen = _holds(name, predicate, centroids(corners))
     if not chosen.any():
-        chosen = _holds(name, predicate, corners.reshape(-1, d)).reshape(count, -1).all(axis=1)
+        at_corners = _holds(name, predicate, corners.reshape(-1, d)).reshape(count, -1)
+        chosen = at_corners.min(axis=1)
     if not chosen.any():
         raise ValueError(f"{name} matches nothing: it is false at the middle of all {count} faces")
     return np.flatnonzero(chosen).astype(np.int32)

@@ -27,8 +27,8 @@ def box_mesh(box: Box, cells: Any = 1) -> Mesh:
     require_mesh_memory(math.prod(counts) * math.factorial(d), d)
     nodes = tuple(count + 1 for count in counts)
     lattice = np.indices(nodes).reshape(d, -1).T
-    bounds = np.array([box.lower, box.upper], np.float64).T
-    points = np.column_stack([np.linspace(*bounds[i], nodes[i])[lattice[:, i]] for i in range(d)])
+    axes = map(np.linspace, box.lower.tolist(), box.upper.tolist(), nodes)
+    points = np.column_stack([axis[steps] for axis, steps in zip(axes, lattice.T, strict=True)])
     simplices = np.ravel_multi_index(tuple(np.moveaxis(lattice_simplices(counts), 2, 0)), nodes)
     facets = simplices[:, other_corners(d)].reshape(-1, d)
     faces = {

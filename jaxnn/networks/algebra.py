@@ -104,7 +104,7 @@ def deepen(network: Network, layers: int = 1) -> DeepNetwork:
     """The same function with more hidden layers, which pass on z = (x - center) / scale.
 
     It is exact for ReLU^k, with at most 2k neurons an input. A smooth activation takes two, and
-    moves z in [-1, 1] by about 1e-10 a layer (1e-4 in float32).
+    moves z in [-1, 1] by up to about 1e-10 a layer (1e-4 in float32).
     """
     deep, layers = as_deep(network), whole_number("layers", layers, minimum=0)
     if not layers:
