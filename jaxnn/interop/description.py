@@ -13,13 +13,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnn.core.checks import ENABLE_X64
+from jaxnn.core.checks import ENABLE_X64, float_dtype
 from jaxnn.interop.rounding import rounded
 from jaxnn.networks.activations import Activation
 
 SEQUENCES = {"tuple": tuple, "list": list}
 # An activation's values here tell whether the function supplied at load is the one that was saved.
 PROBE = np.array([-2.5, -0.75, -0.125, 0.25, 0.875, 3.5])
+TOO_PRECISE = (
+    f"it holds {{}} numbers, but JAX is set to 32 bits: {ENABLE_X64}, or pass "
+    'dtype="float32" to round them'
+)
 
 
 class RequestError(ValueError):
@@ -62,7 +66,8 @@ class Describer:
         array = np.asarray(value)
         # The npy format has no bfloat16; float32 holds it exactly.
         self.arrays.append(array.astype(np.float32) if array.dtype.kind == "V" else array)
-        return {"kind": "array", "index": len(self.arrays) - 1, "dtype": array.dtype.name}
+        kind = "array" if isinstance(value, jax.Array) else "host array"
+        return {"kind": kind, "index": len(self.arrays) - 1, "dtype": array.dtype.name}
 
     def _module(self, module: eqx.Module, where: str) -> dict[str, Any]:
         cls = type(module)
@@ -87,6 +92,7 @@ class Rebuilder:
     arrays: list[np.ndarray]
     custom: Mapping[str, Any]
     dtype: np.dtype | None
+    saved_in_float64: bool
 
     def __call__(self, node: Any, field: str = "") -> Any:
         if not isinstance(node, dict):
@@ -94,6 +100,8 @@ class Rebuilder:
         match node["kind"]:
             case "array":
                 return self._array(self.arrays[node["index"]].astype(node["dtype"]), field)
+            case "host array":
+                return self._host_array(self.arrays[node["index"]].astype(node["dtype"]))
             case "tuple" | "list":
                 return SEQUENCES[node["kind"]](self(item, field) for item in node["items"])
             case "dict":
@@ -117,11 +125,15 @@ class Rebuilder:
         narrowed = jax.dtypes.canonicalize_dtype(array.dtype)
         same_integers = array.dtype.kind in "iu" and (array.astype(narrowed) == array).all()
         if narrowed != array.dtype and not same_integers:
-            raise RequestError(
-                f"it holds {array.dtype} numbers, but JAX is set to 32 bits: {ENABLE_X64}, or "
-                'pass dtype="float32" to round them'
-            )
+            raise RequestError(TOO_PRECISE.format(array.dtype))
         return jax.device_put(array)
+
+    def _host_array(self, array: np.ndarray) -> np.ndarray:
+        # NumPy arrays, such as a mesh's, are float64 in either setting; JAX rounds them on use.
+        narrower = self.saved_in_float64 and float_dtype() == np.float32
+        if narrower and array.dtype == np.float64 and self.dtype is None:
+            raise RequestError(TOO_PRECISE.format(array.dtype))
+        return array
 
     def _module(self, cls: Any, fields: dict[str, Any]) -> eqx.Module:
         if set(fields) != set(_fields(cls)):

@@ -48,7 +48,12 @@ def save(path: Any, network: Any) -> None:
     if is_traced(network):
         raise TypeError("save writes a file, so it cannot run under jit, vmap or grad")
     describe = Describer()
-    header = {"format": FORMAT, "version": VERSION, "content": describe(network, "network")}
+    header = {
+        "format": FORMAT,
+        "version": VERSION,
+        "precision": float_dtype().name,
+        "content": describe(network, "network"),
+    }
     members: dict[str, Any] = {HEADER: np.bytes_(json.dumps(header))}
     with replacing(path) as file:
         np.savez(file, *describe.arrays, **members)
@@ -67,8 +72,9 @@ def load(path: Any, *, custom: Mapping[str, Any] | None = None, dtype: Any = Non
         raise TypeError(f"custom must be a dict such as {{'swish': swish}}, got {custom!r:.80}")
     with checked_path(path).open("rb") as file:
         try:
-            content, arrays = _read(file)
-            loaded = Rebuilder(arrays, custom or {}, dtype)(content)
+            header, arrays = _read(file)
+            rebuild = Rebuilder(arrays, custom or {}, dtype, header["precision"] == "float64")
+            loaded = rebuild(header["content"])
             _require_usable(loaded)
         except RequestError as cause:
             raise ValueError(f"cannot load {path}: {cause}") from None
@@ -104,7 +110,7 @@ def _read(file: BinaryIO) -> tuple[Any, list[np.ndarray]]:
                 f"it has format version {header['version']}, from a newer jaxnn, and this one "
                 f"reads up to version {VERSION}: upgrade jaxnn"
             )
-        return header["content"], [member(f"arr_{i}") for i in range(len(archive.namelist()) - 1)]
+        return header, [member(f"arr_{i}") for i in range(len(archive.namelist()) - 1)]
 
 
 def _require_room(size: int) -> None:

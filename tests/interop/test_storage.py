@@ -55,6 +55,13 @@ def test_float64_is_rounded_only_on_request(path):
         assert eqx.tree_equal(jaxnn.load(path, dtype="float32"), shallow())
 
 
+def test_numpy_parameters_are_not_rounded_in_silence_either(path):
+    jaxnn.save(path, jax.device_get(shallow()))
+    assert type(jaxnn.load(path).weights) is np.ndarray
+    with jax.enable_x64(False), pytest.raises(ValueError, match="jax_enable_x64"):
+        jaxnn.load(path)
+
+
 @pytest.mark.parametrize("dtype", [jnp.float32, jnp.bfloat16])
 def test_lower_precisions_are_kept(path, dtype):
     network = jax.tree.map(lambda leaf: jax.device_put(np.asarray(leaf, dtype)), shallow())
