@@ -5,7 +5,9 @@ or among the objects that the caller supplies.
 """
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+import functools
+import sys
+from collections.abc import Mapping
 from typing import Any
 
 import equinox as eqx
@@ -53,7 +55,7 @@ class Describer:
         if isinstance(value, Activation):
             name = self._named(value.name, value.fn)
             return {"kind": "activation", "name": name, "values": _probed(value).tolist()}
-        if isinstance(value, eqx.Module):
+        if _has_fields(type(value)):
             return self._module(value, where)
         if callable(value):
             name = getattr(value, "__name__", type(value).__name__)
@@ -69,7 +71,7 @@ class Describer:
         kind = "array" if isinstance(value, jax.Array) else "host array"
         return {"kind": kind, "index": len(self.arrays) - 1, "dtype": array.dtype.name}
 
-    def _module(self, module: eqx.Module, where: str) -> dict[str, Any]:
+    def _module(self, module: Any, where: str) -> dict[str, Any]:
         cls = type(module)
         fields = {name: self(getattr(module, name), f"{where}.{name}") for name in _fields(cls)}
         if _is_ours(cls):
@@ -111,9 +113,11 @@ class Rebuilder:
             case "function":
                 return self._supplied(node["name"], "function")
             case "module":
-                return self._module(_our_class(node["name"]), node["fields"])
+                named = [cls for cls in our_classes() if cls.__name__ == node["name"]]
+                return self._module(named, node["name"], node["fields"])
             case "custom module":
-                return self._module(self._supplied(node["name"], "class"), node["fields"])
+                supplied = self._supplied(node["name"], "class")
+                return self._module([supplied], node["name"], node["fields"])
         raise KeyError(node["kind"])
 
     def _array(self, array: np.ndarray, field: str) -> jax.Array:
@@ -135,13 +139,20 @@ class Rebuilder:
             raise RequestError(TOO_PRECISE.format(array.dtype))
         return array
 
-    def _module(self, cls: Any, fields: dict[str, Any]) -> eqx.Module:
-        if set(fields) != set(_fields(cls)):
-            raise ValueError(f"{cls.__name__} has the fields {_fields(cls)}, not {list(fields)}")
+    def _module(self, candidates: list[Any], name: str, fields: dict[str, Any]) -> Any:
+        cls = next((cls for cls in candidates if set(_fields(cls)) == set(fields)), None)
+        if cls is None:
+            raise RequestError(
+                f"it holds a {name!r} with the fields {list(fields)}, and there is no such class "
+                "here: it may come from a newer version"
+            )
+        values = {field: self(node, field) for field, node in fields.items()}
+        if issubclass(cls, tuple):
+            return cls(**values)
         # As when JAX unflattens a module: constructors may take other arguments than the fields.
         module = object.__new__(cls)
-        for name, node in fields.items():
-            object.__setattr__(module, name, self(node, name))
+        for field, value in values.items():
+            object.__setattr__(module, field, value)
         return module
 
     def _activation(self, name: str, saved: np.ndarray) -> Activation:
@@ -158,7 +169,7 @@ class Rebuilder:
 
     def _supplied(self, name: str, role: str) -> Any:
         value = self.custom.get(name)
-        if not (dataclasses.is_dataclass(value) if role == "class" else callable(value)):
+        if not (_has_fields(value) if role == "class" else callable(value)):
             raise RequestError(
                 f"it uses your own {role} {name!r}, and files hold no code: supply it again with "
                 f"load(path, custom={{{name!r}: ...}})"
@@ -170,22 +181,24 @@ def _probed(activation: Activation) -> np.ndarray:
     return np.asarray(activation(jnp.asarray(PROBE)), np.float64)
 
 
+def _has_fields(cls: Any) -> bool:
+    """Whether `cls` is a class of modules or of named tuples."""
+    return isinstance(cls, type) and (
+        issubclass(cls, eqx.Module) or (issubclass(cls, tuple) and hasattr(cls, "_fields"))
+    )
+
+
 def _fields(cls: Any) -> list[str]:
-    return [field.name for field in dataclasses.fields(cls)]
+    return [*cls._fields] if issubclass(cls, tuple) else [f.name for f in dataclasses.fields(cls)]
 
 
 def _is_ours(cls: type) -> bool:
     return cls.__module__.startswith("jaxnn.")
 
 
-def _our_class(name: str) -> type:
-    for cls in _subclasses(eqx.Module):
-        if _is_ours(cls) and cls.__name__ == name:
-            return cls
-    raise RequestError(f"it holds a {name!r}, which this jaxnn lacks: upgrade jaxnn")
-
-
-def _subclasses(cls: type) -> Iterator[type]:
-    for subclass in cls.__subclasses__():
-        yield subclass
-        yield from _subclasses(subclass)
+@functools.cache
+def our_classes() -> set[type]:
+    """The classes of the library that a file may name."""
+    modules = [module for name, module in sys.modules.copy().items() if name.startswith("jaxnn.")]
+    values = (value for module in modules for value in vars(module).values())
+    return {value for value in values if _has_fields(value) and _is_ours(value)}

@@ -162,7 +162,7 @@ def test_a_foreign_file_is_named_as_such(path, write):
     [
         (lambda header, _: header.update(version=2), "version 2, from a newer jaxnn"),
         (lambda header, _: header["content"].update(name="Future"), "'Future'"),
-        (lambda header, _: header["content"]["fields"].pop("scale"), "has the fields"),
+        (lambda header, _: header["content"]["fields"].pop("scale"), "with the fields"),
         (lambda header, _: header.update(content=3), "no network"),
         (lambda _, members: members.update(arr_1=np.zeros(7)), "damaged"),
         (lambda _, members: members.update(arr_1=np.array([{}])), "allow_pickle"),
