@@ -1,68 +1,116 @@
 """Networks as ONNX models."""
 
+import functools
 from typing import Any
 
+import jax
 import numpy as np
 
-from jaxnn.core.checks import is_traced
+from jaxnn.constructions.mesh_network import MeshNetwork
+from jaxnn.core.checks import float_dtype, is_traced, require_instance
 from jaxnn.interop.files import replacing
 from jaxnn.interop.onnx_graph import Graph
 from jaxnn.interop.rounding import precision
 from jaxnn.networks.activations import AbstractActivation, Cosine, ReLU
+from jaxnn.networks.composites import NetworkChain, NetworkStack, NetworkSum
 from jaxnn.networks.deep import DeepNetwork
+from jaxnn.networks.network import Network
 from jaxnn.networks.shallow import ShallowNetwork
+from jaxnn.networks.sparse import SparseLayer, SparseNetwork
+from jaxnn.networks.taylor import TaylorNetwork, as_shallow
+from jaxnn.sampling.features import FourierFeatures
 
 OPSET, IR_VERSION = 17, 8
-LARGEST_MODEL_BYTES = 2**31
 
 
-def to_onnx(network: Any, path: Any = None, *, dtype: Any = None) -> Any:
+def to_onnx(network: Network, path: Any = None, *, dtype: Any = None) -> Any:
     """The network as an `onnx.ModelProto`, also written to `path` if that is given.
 
     The input "x" has shape (batch, d), and the output "y" (batch,) or (batch, c). Both have the
     network's precision, or `dtype`. Your own activation is translated operation by operation.
     """
+    require_instance("network", network, Network, "solution.network")
     if is_traced(network):
         raise TypeError("to_onnx works on the host, so it cannot run under jit, vmap or grad")
-    layers = _layers(network)
-    own = np.result_type(np.float32, np.asarray(layers[0][0]).dtype)
-    graph = Graph(own if dtype is None else precision(dtype))
-    size = sum(weight.size for weight, _ in layers) * graph.dtype.itemsize
-    if size >= LARGEST_MODEL_BYTES:
-        raise ValueError(f"the weights take {size / 1e9:.3g} GB, and an ONNX file holds 2 GB")
+    if np.ndim(getattr(network, "center", ())) > 1:
+        raise ValueError("this is a stack of networks from vmap: export one at a time")
+    point = jax.ShapeDtypeStruct((1, network.dimension), float_dtype())
+    output_shape = jax.eval_shape(network, point).shape[1:]
+    own = np.promote_types(np.float32, jax.tree.leaves(network)[0].dtype)
+    graph = Graph(precision(own if dtype is None else dtype))
+    shape = graph.constant("shape", [-1, *output_shape], np.int64)
+    graph.node("Reshape", _outputs(graph, network, "x"), shape, output="y")
 
-    values = graph.node("Sub", "x", graph.constant("center", network.center))
-    values = graph.node("Div", values, graph.constant("scale", network.scale))
-    for index, (weight, bias) in enumerate(layers):
-        if index:
-            values = _activated(graph, network.activation, values)
-        values = graph.node("MatMul", values, graph.constant("weights", weight))
-        if bias is not None:
-            values = graph.node("Add", values, graph.constant("biases", bias))
-    graph.node("Identity", values, output="y")
-
-    model = _model(graph, type(network).__name__, network.dimension, layers[-1][0].shape[1:])
+    helper = graph.onnx.helper
+    x = helper.make_tensor_value_info("x", graph.element_type, ["batch", network.dimension])
+    y = helper.make_tensor_value_info("y", graph.element_type, ["batch", *output_shape])
+    model = helper.make_model(
+        helper.make_graph(graph.nodes, type(network).__name__, [x], [y], graph.constants),
+        opset_imports=[helper.make_opsetid("", OPSET)],
+        ir_version=IR_VERSION,
+        producer_name="jaxnn",
+    )
     if path is not None:
         with replacing(path) as file:
             file.write(model.SerializeToString())
     return model
 
 
-def _layers(network: Any) -> list[tuple[Any, Any]]:
-    """Weights (inputs, outputs) and biases. A scalar output has weights (inputs,)."""
-    if not isinstance(network, ShallowNetwork | DeepNetwork):
-        raise TypeError(
-            "to_onnx(network, path) takes a ShallowNetwork or a DeepNetwork such as "
-            f"solution.network, got {type(network).__name__}"
-        )
-    if network.center.ndim > 1:
-        raise ValueError("this is a stack of networks from vmap: export one at a time")
-    if isinstance(network, ShallowNetwork):
-        return [(np.asarray(network.weights).T, network.biases), (network.coefficients, None)]
-    layers = [(np.asarray(w).T, b) for w, b in zip(network.weights, network.biases, strict=True)]
-    if network.scalar:
-        layers[-1] = layers[-1][0][:, 0], layers[-1][1]
-    return layers
+def _outputs(graph: Graph, network: Any, x: str) -> str:
+    """The network's values at the rows of `x`, as (batch, c)."""
+    layers: list[Any]
+    match network:
+        case NetworkSum():
+            parts = (_outputs(graph, part, x) for part in network.parts)
+            return functools.reduce(functools.partial(graph.node, "Add"), parts)
+        case NetworkStack():
+            return graph.node("Concat", *(_outputs(graph, p, x) for p in network.parts), axis=1)
+        case NetworkChain():
+            return _outputs(graph, network.outer, _outputs(graph, network.inner, x))
+        case MeshNetwork():
+            return _outputs(graph, network.layered(), x)
+        case TaylorNetwork():
+            return _outputs(graph, as_shallow(network), x)
+        case FourierFeatures():
+            x = graph.node("Sub", x, graph.constant("center", network.center))
+            x = graph.node("MatMul", x, graph.constant("weights", network.frequencies.T))
+            x = graph.node("Cos", graph.node("Add", x, graph.constant("phases", network.phases)))
+            return graph.node("Mul", x, graph.constant("amplitudes", network.amplitudes))
+        case ShallowNetwork():
+            outer = np.atleast_2d(np.asarray(network.coefficients).T)
+            layers = [(network.weights, network.biases), (outer, np.zeros(len(outer)))]
+        case DeepNetwork():
+            layers = list(zip(network.weights, network.biases, strict=True))
+        case SparseNetwork():
+            layers = [(layer, layer.biases) for layer in network.layers]
+        case _:
+            raise TypeError(
+                f"to_onnx takes networks made of layers of neurons, not {type(network).__name__}: "
+                "jaxnn.compress gives a shallow network close to it"
+            )
+    values = graph.node("Sub", x, graph.constant("center", network.center))
+    values = graph.node("Div", values, graph.constant("scale", network.scale))
+    for index, (weights, biases) in enumerate(layers):
+        if index:
+            values = _activated(graph, network.activation, values)
+        if isinstance(weights, SparseLayer):
+            values = _sparse_product(graph, weights, values)
+        else:
+            values = graph.node("MatMul", values, graph.constant("weights", np.asarray(weights).T))
+        values = graph.node("Add", values, graph.constant("biases", biases))
+    return values
+
+
+def _sparse_product(graph: Graph, layer: SparseLayer, values: str) -> str:
+    """Each neuron gathers its few inputs; short rows are filled up with zero weights."""
+    rows = np.asarray(layer.rows)
+    slots = np.arange(len(rows)) - np.searchsorted(rows, rows)
+    shape = (len(layer.biases), slots.max(initial=0) + 1)
+    columns, weights = np.zeros(shape, np.int32), np.zeros(shape)
+    columns[rows, slots], weights[rows, slots] = layer.columns, layer.weights
+    inputs = graph.node("Gather", values, graph.constant("columns", columns, np.int32), axis=1)
+    terms = graph.node("Mul", inputs, graph.constant("weights", weights))
+    return graph.node("ReduceSum", terms, graph.constant("axes", [2], np.int64), keepdims=0)
 
 
 def _activated(graph: Graph, activation: AbstractActivation, values: str) -> str:
@@ -74,15 +122,3 @@ def _activated(graph: Graph, activation: AbstractActivation, values: str) -> str
     for _ in range(activation.k - 1):
         power = graph.node("Mul", power, positive)
     return power if activation.k else graph.node("Sign", positive)
-
-
-def _model(graph: Graph, name: str, inputs: int, output_shape: tuple[int, ...]) -> Any:
-    helper = graph.onnx.helper
-    x = helper.make_tensor_value_info("x", graph.element_type, ["batch", inputs])
-    y = helper.make_tensor_value_info("y", graph.element_type, ["batch", *output_shape])
-    return helper.make_model(
-        helper.make_graph(graph.nodes, name, [x], [y], graph.constants),
-        opset_imports=[helper.make_opsetid("", OPSET)],
-        ir_version=IR_VERSION,
-        producer_name="jaxnn",
-    )

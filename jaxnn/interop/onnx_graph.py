@@ -24,6 +24,7 @@ OPERATORS = {
 CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr"}
 # ONNX broadcasts by itself.
 NO_OPERATION = ("broadcast_in_dim", "stop_gradient", "copy")
+MOST_BYTES = 2 * 10**9
 
 
 class Graph:
@@ -35,10 +36,14 @@ class Graph:
         self.element_type = self.onnx.helper.np_dtype_to_tensor_dtype(dtype)
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
+        self._bytes = 0
 
     def constant(self, role: str, array: Any, dtype: Any = None) -> str:
         """A stored tensor, in the graph's precision unless `dtype` is given."""
         array = rounded(role, array, self.dtype) if dtype is None else np.asarray(array, dtype)
+        self._bytes += array.nbytes
+        if self._bytes >= MOST_BYTES:
+            raise ValueError("the network has over 2 GB of weights, the limit of an ONNX file")
         name = f"{role}_{len(self.constants)}"
         self.constants.append(self.onnx.numpy_helper.from_array(array, name))
         return name
@@ -93,7 +98,7 @@ class Graph:
 
 
 def _log1p(t: Array) -> Array:
-    # The quotient undoes the rounding of 1 + t (Goldberg, 1991, theorem 4).
+    # The quotient undoes the rounding of 1 + t.
     return jnp.where(1 + t == 1, t, jnp.log(1 + t) * (t / ((1 + t) - 1)))
 
 

@@ -75,5 +75,5 @@ def test_what_cannot_be_exported_is_refused():
         jaxnn.to_onnx(network(jaxnn.ReLU(), 1e100), dtype="float32")
     with pytest.raises(ValueError, match="float32 or float64"):
         jaxnn.to_onnx(network(jaxnn.ReLU()), dtype="int32")
-    with pytest.raises(TypeError, match="got str"):
+    with pytest.raises(TypeError, match="must be a Network"):
         jaxnn.to_onnx("model.onnx", network(jaxnn.ReLU()))
