@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -31,7 +30,7 @@ from jaxnn.greedy.coordinates import seen_by
 from jaxnn.greedy.method import Method
 from jaxnn.greedy.orthogonal import OrthogonalGreedy
 from jaxnn.greedy.race import best_run
-from jaxnn.greedy.refinement import MORE_POINTS, require_room_to_refine
+from jaxnn.greedy.refinement import MORE_POINTS, require_room_to_refine, without_gradient
 from jaxnn.greedy.report import report
 from jaxnn.greedy.solution import ConvergenceError, Solution
 from jaxnn.greedy.stage import Stage, advance, begin
@@ -117,6 +116,7 @@ class _Run:
     key: PRNGKeyArray
     refine: bool
     latest: tuple[Split, Tracker] | None = None
+    stage: Stage | None = None
 
     @property
     def limit(self) -> int:
@@ -160,11 +160,18 @@ class _Run:
         def record(tracker: Tracker) -> None:
             self.latest = split, tracker
 
-        tracker = refined_stage.refine_stage(
-            self.dictionary, split, tracker, goal, self.key, progress, record
+        def regrow(start: Combination, count: jax.Array, seed: jax.Array) -> Combination:
+            assert self.stage is not None
+            key = jax.random.fold_in(self.key, seed)
+            stage = dataclasses.replace(self.stage, limit=count, goal=0 * self.stage.goal, key=key)
+            *_, last = _slices(stage, start.with_capacity(stage.capacity), None, False)
+            return last.best
+
+        finished = refined_stage.refine_stage(
+            self.dictionary, split, tracker, goal, self.key, progress, regrow, record
         )
-        record(tracker)
-        return tracker
+        record(finished)
+        return finished
 
     def so_far(self) -> Solution | None:
         if self.latest is None or is_traced(self.latest):
@@ -187,11 +194,8 @@ class _Run:
 
     def _run_stage(self, split: Split, capacity: int, goal: jax.Array, bar: Any) -> Tracker:
         limit = _whole(min(self.limit, capacity))
-        arrays, static = eqx.partition(
-            Stage(self.method, self.dictionary, *split[1:3], limit, goal, self.key, capacity),
-            eqx.is_inexact_array,
-        )
-        stage = eqx.combine(lax.stop_gradient(arrays) if is_traced(arrays) else arrays, static)
+        stage = Stage(self.method, self.dictionary, *split[1:3], limit, goal, self.key, capacity)
+        stage = self.stage = without_gradient(stage)
         if self.latest is None:
             start, tracker, same_rule = first_combination(stage, self.limit), None, False
         else:
@@ -211,7 +215,7 @@ class _Run:
         if is_traced(tracker):
             tracker = lax.cond(tracker.outcome == at_floor, go_on, lambda: tracker)
         elif int(tracker.outcome) == at_floor:
-            tracker = go_on()
+            tracker, self.stage = go_on(), stage
         self.latest = split, tracker
         return tracker
 
@@ -224,16 +228,10 @@ class _Run:
         same_rule: bool,
         bar: Any,
     ) -> Tracker:
-        state, tracker = begin(stage, start, earlier, jax.device_put(np.bool_(same_rule)))
-        if is_traced(state, tracker):
-            tracker = advance((stage, tracker, _whole(len(tracker.counts))), state)[1]
-        self.latest, rounds = (split, tracker), 2
-        while not is_traced(tracker) and int(tracker.outcome) == Outcome.RUNNING:
-            began = time.perf_counter()
-            state, tracker = advance((stage, tracker, _whole(rounds)), state)
-            bar.update(max(int(tracker.best.count) - bar.n, 0))
+        for tracker in _slices(stage, start, earlier, same_rule):
             self.latest = split, tracker
-            rounds = int(np.clip(rounds * SLICE_SECONDS / (time.perf_counter() - began), 1, 256))
+            if not is_traced(tracker):
+                bar.update(max(int(tracker.best.count) - bar.n, 0))
         return tracker
 
     def _solution(self, split: Split, tracker: Tracker) -> Solution:
@@ -246,3 +244,19 @@ class _Run:
                 objective, limit = split.complete or split.training, _whole(self.limit)
                 final = with_gradient(objective, self.dictionary, final, may_fill, limit, self.key)
         return report(split, self.dictionary, final, tracker, self.rtol, self.width)
+
+
+def _slices(
+    stage: Stage, start: Combination, earlier: Tracker | None, same_rule: bool
+) -> Iterator[Tracker]:
+    """The record after each slice of rounds, up to the end of the stage."""
+    state, tracker = begin(stage, start, earlier, jax.device_put(np.bool_(same_rule)))
+    if is_traced(state, tracker):
+        tracker = advance((stage, tracker, _whole(len(tracker.counts))), state)[1]
+    yield tracker
+    rounds = 2
+    while not is_traced(tracker) and int(tracker.outcome) == Outcome.RUNNING:
+        began = time.perf_counter()
+        state, tracker = advance((stage, tracker, _whole(rounds)), state)
+        yield jax.block_until_ready(tracker)
+        rounds = int(np.clip(rounds * SLICE_SECONDS / (time.perf_counter() - began), 1, 256))

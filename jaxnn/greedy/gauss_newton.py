@@ -8,31 +8,43 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxnn.core.checks import epsilon
-from jaxnn.core.linear_algebra import diagonal, matmul, stable_cholesky, triangular_inverse
+from jaxnn.core.linear_algebra import (
+    diagonal,
+    matmul,
+    padded_to,
+    project,
+    stable_cholesky,
+    triangular_inverse,
+    unit_rows,
+)
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
+from jaxnn.dictionaries.ridge import RidgeDictionary
 from jaxnn.dictionaries.terms import Term
 from jaxnn.problems.objective import Objective
 
 # The matrix only shapes the step, so a sample of the points will do. The gradient uses them all.
-POINTS_PER_UNKNOWN, FEWEST_POINTS = 6, 2048
-# A symmetric product in this many panels skips most of its lower half.
-PANELS = 4
+POINTS_PER_UNKNOWN, FEWEST_POINTS = 4, 3072
+# A symmetric product in panels of this many rows skips most of its lower half.
+PANEL = 256
 # In rounding units: the noise in a difference of Gram matrices, relative to their diagonal.
 GRAM_NOISE = 64
 
 
 class Model(NamedTuple):
-    """The quadratic model in the parameters of the atoms `moving`, ordered parameter by parameter.
+    """The quadratic model for moving the atoms `moving`, each along its own `tangents`.
 
-    `sizes` holds the norm of each atom's derivatives, times that of its coefficients.
+    Unknowns are ordered tangent by tangent. `sizes` holds the norm of each atom's derivatives,
+    times that of its coefficients.
     """
 
     moving: Int[Array, " m"]
-    matrix: Float[Array, "p*m p*m"]
+    tangents: Float[Array, "q m p"]
+    matrix: Float[Array, "q*m q*m"]
     sizes: Float[Array, " m"]
 
 
@@ -40,19 +52,34 @@ def gauss_newton(
     objective: Objective, dictionary: Dictionary, at: Combination, moving: Int[Array, " m"]
 ) -> Model:
     """The model at `at`: inner products of the derivatives' parts outside the atoms' span."""
-    capacity, parameters = at.atoms.shape
-    unknowns = capacity + parameters * len(moving)
-    sample = _sample(objective, max(POINTS_PER_UNKNOWN * unknowns, FEWEST_POINTS))
-    used = jnp.concatenate([at.in_use, jnp.tile(at.in_use[moving], parameters)])
-    gram = jnp.where(used[:, None] & used[None, :], _gram(sample, dictionary, at.atoms, moving), 0)
+    capacity, movers = len(at.atoms), at.atoms[moving]
+    tangents = _tangents(dictionary, movers)
+    along = lambda tangent: jax.jvp(dictionary.normalised, (movers,), (tangent,))[1]
+    used = jnp.concatenate([at.in_use, jnp.tile(at.in_use[moving], len(tangents))])
+    sample = _sample(objective, max(POINTS_PER_UNKNOWN * len(used), FEWEST_POINTS))
+    changes = lax.optimization_barrier(jax.vmap(along)(tangents))
+    gram = _gram(sample, dictionary, at.atoms, movers, changes)
+    gram = jnp.where(used[:, None] & used[None, :], gram, 0)
     inverse = triangular_inverse(stable_cholesky(gram[:capacity, :capacity]))
     inside = matmul(inverse.T, gram[:capacity, capacity:])
     squares = diagonal(gram)[capacity:]
     outside = gram[capacity:, capacity:] - matmul(inside.T, inside)
     outside = outside + jnp.diag(GRAM_NOISE * epsilon(gram.dtype) * squares)
-    coefficients = jnp.tile(at.coefficients[moving], (parameters, 1))
-    sizes = (squares * jnp.sum(coefficients**2, axis=1)).reshape(parameters, -1).mean(axis=0)
-    return Model(moving, outside * matmul(coefficients, coefficients.T), jnp.sqrt(sizes))
+    coefficients = jnp.tile(at.coefficients[moving], (len(tangents), 1))
+    sizes = (squares * jnp.sum(coefficients**2, axis=1)).reshape(len(tangents), -1).mean(axis=0)
+    return Model(moving, tangents, outside * matmul(coefficients, coefficients.T), jnp.sqrt(sizes))
+
+
+def _tangents(dictionary: Dictionary, atoms: Array) -> Float[Array, "q m p"]:
+    """An orthonormal basis of the ways in which each atom can change."""
+    count, parameters = atoms.shape
+    axes = jnp.eye(parameters, dtype=atoms.dtype)[:, None, :]
+    if not (isinstance(dictionary, RidgeDictionary) and dictionary.unit_directions):
+        return jnp.broadcast_to(axes, (parameters, count, parameters))
+    # A direction has no use for a change of length. Reflect it onto the first axis, and drop that.
+    directions = unit_rows(atoms.at[:, -1].set(0))
+    mirrors = unit_rows(directions + jnp.where(atoms[:, :1] < 0, -1, 1) * axes[0])
+    return axes[1:] - 2 * mirrors.T[1:, :, None] * mirrors[None]
 
 
 def _sample(objective: Objective, points: int) -> Objective:
@@ -64,32 +91,35 @@ def _sample(objective: Objective, points: int) -> Objective:
     return dataclasses.replace(few, terms=terms)
 
 
-def _gram(objective: Objective, dictionary: Dictionary, atoms: Array, moving: Array) -> Array:
-    """Inner products among all the atoms, followed by each derivative of those `moving`."""
-    movers = atoms[moving]
+def _gram(
+    objective: Objective, dictionary: Dictionary, atoms: Array, movers: Array, changes: Array
+) -> Array:
+    """Inner products among all the atoms, followed by the derivatives of `movers` in `changes`."""
+    size = len(atoms) + len(changes) * len(movers)
+    panels = -(-size // PANEL)
+    height, pairs = -(-size // panels), np.triu_indices(panels)
 
     def summand(chunk: Term) -> Array:
-        roots = jnp.sqrt(chunk.weights)[:, None]
-        rows = lambda atoms: (roots * dictionary.apply(atoms, chunk)).T
+        rows = [dictionary.apply(atoms, chunk).T, _derivatives(dictionary, movers, changes, chunk)]
+        stacked = jnp.concatenate(rows) * jnp.sqrt(chunk.weights)[None, :]
+        stacked = padded_to(stacked, panels * height).reshape(panels, height, -1)
+        return lax.map(lambda pair: matmul(stacked[pair[0]], stacked[pair[1]].T), pairs)
 
-        def derivative(axis: Array) -> Array:
-            # An atom depends on its own row alone, so one tangent serves all of them.
-            tangent = jnp.broadcast_to(axis, movers.shape)
-            return jax.jvp(lambda a: rows(dictionary.normalised(a)), (movers,), (tangent,))[1]
-
-        derivatives = jax.vmap(derivative)(jnp.eye(atoms.shape[1], dtype=atoms.dtype))
-        stacked = jnp.concatenate([rows(atoms), derivatives.reshape(-1, len(roots))])
-        return _upper_products(lax.optimization_barrier(stacked))
-
-    upper = jnp.triu(objective.total(summand, 1024))
+    products = objective.total(summand, 1024)
+    upper = jnp.zeros((panels, panels, height, height), products.dtype).at[pairs].set(products)
+    upper = jnp.triu(upper.swapaxes(1, 2).reshape(panels * height, -1)[:size, :size])
     return upper + jnp.triu(upper, 1).T
 
 
-def _upper_products(rows: Array) -> Array:
-    """rows @ rows.T, of which only the upper triangle is complete."""
-    height = max(-(-len(rows) // PANELS), 256)
-    panels = [
-        jnp.pad(matmul(rows[start : start + height], rows[start:].T), ((0, 0), (start, 0)))
-        for start in range(0, len(rows), height)
-    ]
-    return jnp.concatenate(panels)
+def _derivatives(dictionary: Dictionary, atoms: Array, changes: Array, chunk: Term) -> Array:
+    """One row over the points for each change of each atom."""
+    copies, changes = len(changes), changes.reshape(-1, atoms.shape[1])
+    if isinstance(dictionary, RidgeDictionary) and chunk.operator is None:
+        # The same as below, without the transposes that cost a quarter of a step in 10 dimensions.
+        lifted = jnp.column_stack([chunk.points, jnp.ones_like(chunk.weights)])
+        slopes = dictionary.activation.derivative(project(atoms, lifted))
+        rates = project(changes, lifted).reshape(copies, *slopes.shape)
+        return (slopes[None] * rates).reshape(len(changes), -1)
+    # An atom depends on its own row alone, so one tangent serves all of them.
+    rows = lambda atoms: dictionary.apply(atoms, chunk).T
+    return jax.jvp(rows, (jnp.tile(atoms, (copies, 1)),), (changes,))[1]

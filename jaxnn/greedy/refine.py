@@ -11,6 +11,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from jaxnn.core.checks import is_traced, random_key, require_instance, whole_number
 from jaxnn.core.linear_algebra import matmul, unit_rows
+from jaxnn.core.progress import progress_bar
 from jaxnn.dictionaries.dictionary import Combination
 from jaxnn.dictionaries.ridge import RidgeDictionary
 from jaxnn.greedy.coefficients import projected, with_gradient
@@ -21,12 +22,14 @@ from jaxnn.greedy.refinement import (
     Refinement,
     refined,
     require_room_to_refine,
+    without_gradient,
 )
 from jaxnn.greedy.schedule import capacity_for
 from jaxnn.networks.activations import AbstractActivation, ReLU
 from jaxnn.networks.network import standardised
 from jaxnn.networks.shallow import ShallowNetwork
 from jaxnn.networks.slopes import require_slope
+from jaxnn.networks.taylor import TaylorNetwork, as_shallow
 from jaxnn.problems.problem import Problem, Split
 
 
@@ -50,6 +53,7 @@ def refine(
     >>> round(float(-moved.biases[0] / moved.weights[0, 0]), 4)
     0.3
     """
+    network = as_shallow(network) if isinstance(network, TaylorNetwork) else network
     require_instance("network", network, ShallowNetwork, "solution.network")
     require_instance("problem", problem, Problem, "jaxnn.FunctionProblem(f, domain)")
     if network.dimension != problem.dimension:
@@ -80,9 +84,16 @@ def refine(
         return _as_network(network, split, final, best.improved)
 
     task = Refinement(dictionary, split.training, split.validation, budget, key)
+    task, start = without_gradient((task, _as_atoms(network, split, capacity)))
     latest: list[Refined] = []
+
+    def watch(best: Refined) -> None:
+        latest[:] = [best]
+        bar.update()
+
     try:
-        return result(refined(task, _as_atoms(network, split, capacity), progress, latest.append))
+        with progress_bar(steps, " refining steps", progress) as bar:
+            return result(refined(task, start, budget, jnp.array(False), watch)[0])
     except KeyboardInterrupt as interrupt:
         interrupt.network = result(latest[-1]) if latest else network  # type: ignore[attr-defined]
         raise

@@ -11,10 +11,12 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from jaxnn.core.checks import is_traced
+from jaxnn.core.progress import progress_bar
 from jaxnn.core.status import Outcome
 from jaxnn.dictionaries.dictionary import Dictionary
+from jaxnn.greedy.exchange import Regrow, refined_with_exchanges
 from jaxnn.greedy.method import Method
-from jaxnn.greedy.refinement import DEFAULT_STEPS, Refined, Refinement, refined
+from jaxnn.greedy.refinement import DEFAULT_STEPS, Refined, Refinement, without_gradient
 from jaxnn.greedy.schedule import capacity_for
 from jaxnn.greedy.tracker import Tracker
 from jaxnn.networks.slopes import require_slope
@@ -46,6 +48,7 @@ def refine_stage(
     goal: Array,
     key: PRNGKeyArray,
     progress: bool | None,
+    regrow: Regrow,
     record: Callable[[Tracker], None],
 ) -> Tracker:
     """`tracker` with its best atoms refined on `split`. An eager run calls `record` on the way."""
@@ -55,7 +58,14 @@ def refine_stage(
     steps = jax.device_put(np.int32(DEFAULT_STEPS))
     task = Refinement(dictionary, split.training, split.validation, steps, key)
     noted = lambda best: _noted(tracker, best, dictionary, split.validation, goal)
-    return noted(refined(task, start, progress, lambda best: record(noted(best))))
+    refill = lambda *arguments: regrow(*arguments).with_capacity(len(start.atoms))
+    with progress_bar(DEFAULT_STEPS, " refining steps", progress) as bar:
+
+        def watch(best: Refined) -> None:
+            record(noted(best))
+            bar.update()
+
+        return noted(refined_with_exchanges(*without_gradient((task, start, goal)), refill, watch))
 
 
 @eqx.filter_jit

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import equinox as eqx
 import jax
@@ -15,25 +15,25 @@ from jaxnn.core.checks import epsilon, float_dtype, is_traced
 from jaxnn.core.keys import light_key
 from jaxnn.core.linear_algebra import stable_cholesky
 from jaxnn.core.memory import require_memory
-from jaxnn.core.progress import progress_bar
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.greedy.coefficients import projected
 from jaxnn.greedy.gauss_newton import Model, gauss_newton
-from jaxnn.networks.activations import ReLU
 from jaxnn.problems.objective import Objective
 from jaxnn.problems.problem import Problem
 
 T = TypeVar("T")
 
-DEFAULT_STEPS = 60
+DEFAULT_STEPS = 80
 # Free atoms have more unknowns to overfit with, so they get the rules of a run this much wider.
 MORE_POINTS = 4
 # Past this many parameters, each step moves a random share of the atoms.
 MOST_PARAMETERS = 3072
-FIRST_DAMPING, LEAST_DAMPING = 0.3, 1e-5
+FIRST_DAMPING, LEAST_DAMPING = 0.1, 1e-5
 MOMENTUM = 0.6
 # A run ends after this many steps that take less than a hundredth off the validation error.
 PATIENCE, CLEAR_GAIN = 10, 0.99**2
+# It has settled after two lightly damped steps that each take less than this off the objective.
+SLOW_GAIN, SETTLED_DAMPING = 0.05, 0.1
 # A step may raise the squared validation error to this multiple of the best, on its way down.
 DETOUR = 1.5
 
@@ -70,6 +70,7 @@ class _State(NamedTuple):
     last_move: Float[Array, "capacity p"]
     damping: Float[Array, ""]
     step: Int[Array, ""]
+    slow_steps: Int[Array, ""]
     last_gain_step: Int[Array, ""]
     last_gain_error: Float[Array, ""]
     done: Bool[Array, ""]
@@ -83,24 +84,40 @@ def require_room_to_refine(problem: Problem, capacity: int) -> None:
     require_memory(f"refining {capacity} neurons", 8 * unknowns**2 + 4096 * unknowns + rules)
 
 
+def without_gradient(tree: T) -> T:
+    """`tree` as a constant: a derivative passes only through the final solve."""
+    arrays, static = eqx.partition(tree, eqx.is_inexact_array)
+    return eqx.combine(lax.stop_gradient(arrays) if is_traced(arrays) else arrays, static)
+
+
 def refined(
     task: Refinement,
     start: Combination,
-    progress: bool | None,
-    record: Callable[[Refined], None] = lambda best: None,
-) -> Refined:
-    """`start`, or what validates better. An eager run hands each step's best to `record`."""
-    arrays, static = eqx.partition((task, start), eqx.is_inexact_array)
-    task, start = eqx.combine(lax.stop_gradient(arrays) if is_traced(arrays) else arrays, static)
+    steps: Array,
+    hasty: Array,
+    watch: Callable[[Refined], None],
+) -> tuple[Refined, Int[Array, ""]]:
+    """`start`, or what validates better, and how many of the `steps` that took.
+
+    A `hasty` run ends as soon as it settles. An eager run calls `watch` after each step.
+    """
+    if hasattr(task.training, "refined"):
+        return _by_objective(task, start), steps
     state = _begin(task, start)
+    step = lambda state: _step(task, state, steps, hasty)
     if is_traced(state):
-        return lax.while_loop(lambda state: ~state.done, lambda s: _step(task, s), state).best
-    with progress_bar(int(task.steps), " refining steps", progress) as bar:
-        while not state.done:
-            state = _step(task, state)
-            record(state.best)
-            bar.update()
-    return state.best
+        state = lax.while_loop(lambda state: ~state.done, step, state)
+    while not is_traced(state) and not state.done:
+        state = step(state)
+        watch(state.best)
+    return state.best, state.step
+
+
+@eqx.filter_jit
+def _by_objective(task: Any, start: Combination) -> Refined:
+    """An objective that is no sum of squares moves the atoms itself."""
+    best = task.training.refined(task.dictionary, start, task.validation, task.steps)
+    return Refined(best, task.validation.squared_errors(task.dictionary, best), jnp.array(True))
 
 
 @eqx.filter_jit
@@ -110,7 +127,10 @@ def _begin(task: Refinement, start: Combination) -> _State:
     capacity, parameters = start.atoms.shape
     movers = min(capacity, max(MOST_PARAMETERS // parameters, 1))
     zeros = lambda *shape: jnp.zeros(shape, start.atoms.dtype)
-    model = Model(jnp.arange(movers), zeros(*[movers * parameters] * 2), zeros(movers))
+    shapes = eqx.filter_eval_shape(
+        gauss_newton, task.training, task.dictionary, start, jnp.arange(movers)
+    )
+    model = Model(jnp.arange(movers), *(zeros(*part.shape) for part in shapes[1:]))
     here = _Point(start, zeros() + jnp.inf, zeros(capacity, parameters))
     no, zero = jnp.array(False), jnp.zeros_like(task.steps)
     return _State(
@@ -122,13 +142,14 @@ def _begin(task: Refinement, start: Combination) -> _State:
         zeros() + FIRST_DAMPING,
         zero,
         zero,
+        zero,
         errors.sum(),
         _is_exact(task, errors) | (start.count == 0),
     )
 
 
 @eqx.filter_jit
-def _step(task: Refinement, state: _State) -> _State:
+def _step(task: Refinement, state: _State, steps: Array, hasty: Array) -> _State:
     with jax.default_matmul_precision("highest"):
         here = state.here
         model = lax.cond(state.model_is_stale, lambda: _model(task, state), lambda: state.model)
@@ -140,9 +161,11 @@ def _step(task: Refinement, state: _State) -> _State:
     first = state.step == 0
     accepted = first | ((there.value < here.value) & (error < DETOUR * best_error))
     agreement = jnp.where(first, 0.5, (here.value - there.value) / predicted)
-    factor = jnp.where(agreement > 0.7, 1 / 3, jnp.where(agreement > 0.25, 1, 2))
+    # Lowering the damping straight after a rejection would mostly bring another.
+    eased = (agreement > 0.7) & state.model_is_stale
+    factor = jnp.where(eased, 1 / 3, jnp.where(agreement > 0.25, 1, 2))
     damping = jnp.maximum(state.damping * jnp.where(accepted, factor, 3), LEAST_DAMPING)
-    best = _either(
+    best = either(
         error < best_error, Refined(there.combination, errors, jnp.array(True)), state.best
     )
 
@@ -150,18 +173,23 @@ def _step(task: Refinement, state: _State) -> _State:
     last_gain_step = jnp.where(gained, step, state.last_gain_step)
     shares = -(-len(move) // len(model.moving))
     stalled = (step - last_gain_step >= PATIENCE * shares) | ~jnp.any(there.slope != 0)
+    # Slow steps under heavy damping are crossing a ridge, and may well speed up again.
+    slow = accepted & ~first & (here.value - there.value < SLOW_GAIN / shares * here.value)
+    slow_steps = jnp.where(slow, state.slow_steps + 1, jnp.where(accepted, 0, state.slow_steps))
+    settled = hasty & (slow_steps >= 2) & (damping <= SETTLED_DAMPING)
     moved = there.combination.atoms - here.combination.atoms
     return _State(
         best,
-        _either(accepted, there, here),
+        either(accepted, there, here),
         model,
         accepted,
         jnp.where(accepted & (agreement > 0.25) & (shares == 1), moved, 0),
         damping,
         step,
+        slow_steps,
         last_gain_step,
         jnp.where(gained, error, state.last_gain_error),
-        stalled | (step >= task.steps) | _is_exact(task, best.errors),
+        stalled | settled | (step >= steps) | _is_exact(task, best.errors),
     )
 
 
@@ -176,14 +204,13 @@ def _model(task: Refinement, state: _State) -> Model:
 
 def _damped_move(model: Model, here: _Point, damping: Array) -> tuple[Array, Array]:
     """The step, and a lower bound on what the model says it takes off the objective."""
-    parameters = here.slope.shape[1]
     # The term that Gauss-Newton leaves out is about |residual| times each atom's size.
     residual = jnp.sqrt(jnp.where(jnp.isfinite(here.value), jnp.abs(here.value), 0))
-    penalty = jnp.tile(damping * residual * model.sizes, parameters)
-    slope = here.slope[model.moving].T.ravel() / 2
+    penalty = jnp.tile(damping * residual * model.sizes, len(model.tangents))
+    slope = jnp.sum(model.tangents * here.slope[None, model.moving], axis=2).ravel() / 2
     move = -cho_solve((stable_cholesky(model.matrix + jnp.diag(penalty)), False), slope)
-    full = jnp.zeros_like(here.slope).at[model.moving].set(move.reshape(parameters, -1).T)
-    return full, -jnp.vdot(move, slope)
+    rows = jnp.sum(model.tangents * move.reshape(len(model.tangents), -1, 1), axis=0)
+    return jnp.zeros_like(here.slope).at[model.moving].set(rows), -jnp.vdot(move, slope)
 
 
 def _point(task: Refinement, old: Combination, move: Array) -> _Point:
@@ -203,14 +230,14 @@ def _point(task: Refinement, old: Combination, move: Array) -> _Point:
 
 
 def _needs_all_digits(task: Refinement) -> bool:
-    """Only ReLU^k atoms in several dimensions stay far enough apart for one float64 Gram matrix."""
-    kinked = isinstance(getattr(task.dictionary, "activation", None), ReLU)
-    return not (kinked and task.training.dimension > 1 and float_dtype().itemsize == 8)
+    """Whether the atoms come too near to dependence for one Gram matrix to give coefficients."""
+    few_digits = float_dtype().itemsize < 8
+    return few_digits or task.dictionary.needs_all_digits or task.training.dimension == 1
 
 
 def _is_exact(task: Refinement, errors: Array) -> Array:
     return (errors <= epsilon(errors.dtype) ** 1.7 * task.validation.squared_norms()).all()
 
 
-def _either(condition: Array, new: T, old: T) -> T:
+def either(condition: Array, new: T, old: T) -> T:
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), new, old)

@@ -20,6 +20,7 @@ from jaxnn.networks.activations import AbstractActivation, ReLU, require_activat
 from jaxnn.networks.deep import DeepNetwork
 from jaxnn.networks.network import standardised
 from jaxnn.networks.shallow import ShallowNetwork
+from jaxnn.networks.taylor import TaylorNetwork, as_shallow
 from jaxnn.training.examples import checked_inputs
 
 SAMPLE_ROWS = 1024
@@ -74,7 +75,7 @@ def warm_start(
     with kinks through the points `x`.
     """
     network = source.network if isinstance(source, Solution) else source
-    network = network.to_shallow() if hasattr(network, "to_shallow") else network
+    network = as_shallow(network) if isinstance(network, TaylorNetwork) else network
     require_instance("source", network, ShallowNetwork, "solution.network")
     extra = 0 if width is None else whole_number("width", width, network.width) - network.width
     if not extra:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import operator
 import time
 from typing import Any
 
@@ -42,7 +43,7 @@ class Run:
                 if is_traced(after):  # The optimiser or the loss closes over a traced value.
                     return self._take_traced(steps)
                 taken = int(after.carry.step) - step
-                record = jax.tree.map(lambda column: np.asarray(column)[:taken], record)
+                record = jax.tree.map(operator.itemgetter(slice(taken)), jax.device_get(record))
                 self.latest, step = (after, (*self.latest[1], record)), step + taken
                 if taken:
                     bar.set_postfix_str(f"loss {record.loss[-1]:.3g}", refresh=False)

@@ -39,6 +39,13 @@ def test_the_error_falls_and_the_report_describes_the_refined_network(plain, mov
     np.testing.assert_allclose(np.linalg.norm(moved.network.weights, axis=1), 1)
 
 
+def test_exchanges_leave_a_minimum_that_moving_alone_cannot():
+    sines = lambda x: jnp.prod(jnp.sin(3 * jnp.pi * x))
+    problem = jaxnn.FunctionProblem(sines, SQUARE)
+    only_moved = jaxnn.refine(fitted(sines).network, problem)
+    assert fitted(sines, refine=True).error < 0.95 * true_error(sines, only_moved)
+
+
 def test_a_tolerance_that_only_refinement_meets_is_a_success(plain, moved):
     rtol = float(np.sqrt(plain.relative_error * moved.relative_error))
     assert not fitted(rtol=rtol, throw=False).success
