@@ -18,7 +18,6 @@ from jaxnn.dictionaries.sweep import peaks, sweep
 from jaxnn.dictionaries.terms import Residual
 from jaxnn.networks.activations import AbstractActivation, ReLU
 
-CLIMBING_STEPS = 8
 # Relative to a typical |w.z|: how far a step moves the offset, and the window that blurs a jump.
 OFFSET_STEP, BLUR = 0.05, 0.15
 
@@ -34,14 +33,10 @@ def propose_relu(
     """`count` rows (w, b) for a dictionary of ReLU^k ridges with unit directions."""
     capacity, dimension = len(chosen.atoms), chosen.atoms.shape[1] - 1
     dtype = chosen.atoms.dtype
-    if dimension == 1:
-        searched, each, bins = 2, -(-count // 2), max(16 * capacity, count)
-    elif dimension == 2:
-        searched, each, bins = count // 2, 4, 256
-    else:
-        searched, each, bins = count, 1, 64
-    # Beyond two dimensions broad peaks matter too, so only half the directions favour sharp ones.
-    sharp = 0.5 if dimension <= 2 else 0.3 * (np.arange(searched)[:, None] // len(PATTERN) % 2)
+    searched, each, bins, steps = _effort(dimension, count, capacity)
+    # Where polynomials may be missing from the span, broad peaks matter as much as sharp ones.
+    alternate = np.arange(searched)[:, None] // len(PATTERN) % 2
+    sharp = 0.5 if dimension <= 2 else 0.3 * (alternate if dimension > 4 else 1)
     direction_key, sweep_key = jax.random.split(key)
     directions = trial_directions(searched, chosen.atoms[:, :-1], chosen.count, direction_key)
     residual = for_search(residual, jnp.float32 if dimension > 2 else dtype)
@@ -49,15 +44,24 @@ def propose_relu(
     kinks, correlations = sweep(k, rough, residual, bins, sweep_key)
     rows, columns = peaks(correlations, each, count, sharp * (k + 0.5))
     atoms = jnp.column_stack([directions[rows], -kinks[rows, columns].astype(dtype)])
-    if dimension > 2:
+    if steps:
         if k == max(term.order for term in residual):
             blurred = _BlurredReLU(k, BLUR / dimension**0.5)
             dictionary = eqx.tree_at(lambda ridge: ridge.activation, dictionary, blurred)
         metric = jnp.asarray([1] * dimension + [OFFSET_STEP / dimension**0.5], jnp.float32)
         climbers = atoms[::2].astype(jnp.float32)
-        climbed = ascend(dictionary, climbers, residual, CLIMBING_STEPS, metric)
+        climbed = ascend(dictionary, climbers, residual, steps, metric)
         atoms = atoms.at[::2].set(climbed.astype(dtype))
     return lax.optimization_barrier(dictionary.normalised(atoms))
+
+
+def _effort(dimension: int, count: int, capacity: int) -> tuple[int, int, int, int]:
+    """Directions to sweep, peaks to keep from each, bins along each, and gradient steps."""
+    if dimension == 1:
+        return 2, -(-count // 2), max(16 * capacity, count), 0
+    if dimension == 2:
+        return count // 2, 4, 256, 0
+    return (3 * count // 2, 2, 64, 5) if dimension <= 4 else (count, 1, 64, 8)
 
 
 class _BlurredReLU(AbstractActivation):

@@ -19,6 +19,7 @@ from jaxnn.problems.objective import Objective
 
 SPANS: dict[str, type[ColumnSpan | GramSpan]] = {"columns": ColumnSpan, "gram": GramSpan}
 SMALL_BASIS = 2**20
+FEW_DIMENSIONS = 4
 # A round adds at most one atom for this many that are already there.
 ATOMS_PER_NEW_ATOM = 6
 # Early rounds of a large run add this share of its capacity, since those picks matter little.
@@ -91,14 +92,16 @@ class OrthogonalGreedy(Method):
         room: Array,
         key: PRNGKeyArray,
     ) -> Span:
-        capacity, planar = len(state.atoms), objective.dimension <= 2
+        capacity = len(state.atoms)
         count = self.candidate_count(capacity, objective.dimension)
         width = 1 if self.textbook else min(_block_width(capacity), count // 2)
         residual = state.residual(objective, dictionary)
         atoms = objective.propose(dictionary, residual, state.combination(), count, key)
         candidates = state.score(objective, dictionary, atoms)
         by_reduction = objective.ranks_by_reduction and not self.textbook
-        indices, worthwhile = select(candidates, width, by_reduction, 0.015 if planar else 0.1)
+        # In few dimensions a fresh round rarely beats a block's weak picks; in many it does.
+        weakest = {1: 0.015, 2: 0.015, 3: 0.05, 4: 0.05}.get(objective.dimension, 0.1)
+        indices, worthwhile = select(candidates, width, by_reduction, weakest)
         wanted = jnp.maximum(state.count // ATOMS_PER_NEW_ATOM, capacity // FIRST_BLOCKS)
         wanted = jnp.clip(wanted, 1, room)
         return state.append(
@@ -107,7 +110,8 @@ class OrthogonalGreedy(Method):
 
     def candidate_count(self, capacity: int, dimension: int) -> int:
         """How many atoms a round scores. In few dimensions the sweep leaves less to choose."""
-        return self.candidates or max((2 if dimension <= 2 else 4) * _block_width(capacity), 64)
+        per_pick = 3 if dimension > FEW_DIMENSIONS else 2
+        return self.candidates or max(per_pick * _block_width(capacity), 64)
 
     def combination(self, state: Span) -> Combination:
         return state.combination()
