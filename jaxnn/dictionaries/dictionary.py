@@ -87,9 +87,17 @@ class Dictionary(eqx.Module):
         """The same atoms, with `propose` held to one of the `search_scales`."""
         return self
 
-    def refines_by_default(self, neurons: int) -> bool:
-        """Whether an orthogonal run of that size moves its atoms unless it is told not to."""
+    @property
+    def polishes(self) -> bool:
+        """Whether an orthogonal run should halt after its first few atoms for `polished`."""
         return False
+
+    def polished(self, terms: tuple[Term, ...], few: Combination) -> Combination:
+        """Atoms near `few` that fit the values of `terms`, which have one output, far better.
+
+        Their coefficients are solved for afterwards.
+        """
+        return few
 
     def coordinates(self, center: Array, scale: Array) -> tuple[Array, Array] | None:
         """The center and scale that define z in place of the problem's, if there are any."""

@@ -1,7 +1,6 @@
 """A dictionary of finitely many atoms that the user lists."""
 
 import functools
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -20,7 +19,6 @@ from jaxnn.core.sums import across_devices, map_over_points, sum_over_points
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.dictionaries.terms import Residual, Term
 
-K = lambda n, v: type(v)(os.environ.get(n, v))
 # A run tabulates up to four rules, and needs room for other things.
 TABLES_IN_MEMORY = 6
 # In rounding units: a cosine with the residual below this marks an atom as inside the span.
@@ -116,8 +114,8 @@ class FiniteDictionary(Dictionary):
         # The best atoms are often near copies of one another, so the others are drawn by gain.
         score = jnp.log(gain / jnp.maximum(gain.max(), jnp.finfo(gain.dtype).tiny))
         score = score.astype(jnp.float32)
-        sure = lax.top_k(score, min(int(count * K("SU", 0.25)) + 1, len(score)))[1]
-        drawn = score * K("TE", 1.0) + jax.random.gumbel(key, score.shape, score.dtype)
+        sure = lax.top_k(score, min(count // 4 + 1, len(score)))[1]
+        drawn = score + jax.random.gumbel(key, score.shape, score.dtype)
         return _best(drawn.at[sure].add(1e4), count)
 
     def strongest(

@@ -13,11 +13,10 @@ from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.dictionaries.placement import Placement
 from jaxnn.dictionaries.ridge_terms import apply_to_ridges, preactivations
 from jaxnn.dictionaries.terms import Residual, Term
+from jaxnn.dictionaries.wave_polish import polished_waves
 from jaxnn.dictionaries.wave_search import WAVE_SCALES, propose_waves, wave_heights
 from jaxnn.networks.activations import Cosine
 from jaxnn.networks.shallow import ShallowNetwork
-
-MOST_REFINED_BY_DEFAULT = 32
 
 
 class FourierDictionary(Dictionary):
@@ -42,9 +41,13 @@ class FourierDictionary(Dictionary):
     def needs_all_digits(self) -> bool:
         return True
 
-    def refines_by_default(self, neurons: int) -> bool:
-        # Nearby waves bias each other's peaks, so only moving them together finds them exactly.
-        return neurons <= MOST_REFINED_BY_DEFAULT
+    @property
+    def polishes(self) -> bool:
+        return True
+
+    def polished(self, terms: tuple[Term, ...], few: Combination) -> Combination:
+        plain = few.coefficients * self._heights(few.atoms)[:, None]
+        return polished_waves(terms, Combination(few.atoms, plain, few.count))
 
     @property
     def search_scales(self) -> tuple[float, ...]:

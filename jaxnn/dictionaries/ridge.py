@@ -1,6 +1,7 @@
 """Ridge dictionaries: the neurons of a shallow network."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import equinox as eqx
@@ -13,6 +14,7 @@ from jaxnn.core.checks import finite_array, positive_number, require_instance, t
 from jaxnn.core.linear_algebra import unit_rows
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.dictionaries.placement import Placement, enclosing_ball
+from jaxnn.dictionaries.relu_peaks import relu_peaks
 from jaxnn.dictionaries.relu_search import propose_relu
 from jaxnn.dictionaries.ridge_terms import apply_to_ridges, preactivations
 from jaxnn.dictionaries.smooth_search import (
@@ -157,15 +159,21 @@ class RidgeDictionary(Dictionary):
     def strongest(
         self, residual: Residual, chosen: Combination, count: int, key: PRNGKeyArray
     ) -> Array:
-        # The largest atoms have the highest offset, and their kinks may miss the domain.
-        near_key, far_key = jax.random.split(key)
-        dimension = chosen.atoms.shape[1] - 1
-        near = self.propose(residual, chosen, count - 2 * CLIMBERS, near_key)
-        far = self.sample(CLIMBERS, dimension, far_key)
-        far = jnp.concatenate([far, -far]).at[:, -1].set(self.offsets[1] * self.max_weight)
-        far = self.normalised(far)
-        starts = [best_of(self, atoms, residual, CLIMBERS) for atoms in (near, far)]
-        return jnp.concatenate([near, climb_ridges(self, jnp.concatenate(starts), residual)])
+        dimension, keys = chosen.atoms.shape[1] - 1, jax.random.split(key)
+        if isinstance(self.activation, ReLU):
+            peaks = functools.partial(relu_peaks, self, self.activation.k, self.offsets)
+            if dimension <= 2:
+                return peaks(residual, chosen, count, key)
+            # Trial directions are now too sparse, so the best must climb.
+            found = peaks(residual, chosen, count - count // 4, key)
+            starts = best_of(self, found, residual, count // 4)
+        else:
+            found = self.propose(residual, chosen, count - 2 * CLIMBERS, keys[0])
+            # The highest offsets give the largest atoms, which `propose` has no reason to try.
+            far = self.sample(CLIMBERS, dimension, keys[1])
+            far = self.normalised(far.at[:, -1].set(self.offsets[1] * self.max_weight))
+            starts = jnp.concatenate([best_of(self, found, residual, CLIMBERS), far])
+        return jnp.concatenate([found, climb_ridges(self, starts, residual)])
 
     def network(self, atoms: Array, coefficients: Array, center: Array, scale: Array) -> Any:
         return ShallowNetwork(

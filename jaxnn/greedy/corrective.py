@@ -18,6 +18,8 @@ from jaxnn.greedy.stepwise import Iterate, squared_error
 from jaxnn.problems.objective import Objective
 
 ATOMS_PER_NEW_ATOM = 6
+# Atoms near the span promise huge gains, which must not crowd out all the others.
+WEAKEST_SHARE = 1e-6
 
 
 class Corrected(eqx.Module):
@@ -54,9 +56,9 @@ class Corrected(eqx.Module):
         """The state after one round."""
         old = self.iterate.combination
         width = min(max(len(old.atoms) // 8, 8), 128)
-        atoms = dictionary.strongest(self.iterate.residual, old, max(3 * width, 64) + 4, key)
+        atoms = dictionary.strongest(self.iterate.residual, old, max(3 * width, 64), key)
         wanted = jnp.clip(old.count // ATOMS_PER_NEW_ATOM, 2, room)
-        return self.with_best_of(objective, dictionary, atoms, budget, width, wanted)
+        return self.with_best_of(objective, dictionary, atoms, budget, width, wanted, False)
 
     def with_best_of(
         self,
@@ -66,8 +68,13 @@ class Corrected(eqx.Module):
         budget: Float[Array, " c"],
         width: int,
         wanted: Array,
+        fill: bool,
     ) -> "Corrected":
-        """Add at most `wanted` <= `width` of `atoms`, solve, and drop the atoms that fall idle."""
+        """Add at most `wanted` of `atoms`, solve, and drop the atoms that fall idle.
+
+        Up to `width` are picked by the error that they remove. With `fill`, others follow in the
+        order of their correlation: they keep the residual from overshooting at them next.
+        """
         old, residual = self.iterate.combination, self.iterate.residual
         capacity = len(old.atoms)
         mixed, among, correlations = objective.cross_products(dictionary, old, atoms, residual)
@@ -77,13 +84,21 @@ class Corrected(eqx.Module):
         # Only what a correlation has above the price of the budget is worth anything.
         price = jnp.maximum(held / budget, 0)[None, :]
         surplus = jnp.sign(correlations) * jnp.maximum(jnp.abs(correlations) - price, 0)
-        picks, worthwhile = select(self._scored(atoms, mixed, among, surplus), width)
-        added = jnp.minimum(worthwhile, wanted)
+        scored = self._scored(atoms, mixed, among, surplus)
+        picks, worthwhile = select(scored, width, weakest=WEAKEST_SHARE)
+        strength = jnp.where(self._is_copy(mixed, among), 0, jnp.abs(correlations).max(axis=1))
+        rank = strength / jnp.maximum(strength.max(), jnp.finfo(strength.dtype).tiny)
+        place = jnp.arange(width)
+        rank = rank.at[picks].max(jnp.where(place < worthwhile, 3 - place / width, 0))
+        # The strongest atom comes first, so that a round gains no less than a relaxed step.
+        rank = rank.at[jnp.argmax(strength)].add(3 * (strength.max() > 0))
+        picks = lax.top_k(rank.astype(jnp.float32), min(capacity, len(rank)) if fill else width)[1]
+        added = jnp.minimum(jnp.sum(rank[picks] > (0 if fill else 1)), wanted)
 
         # Slots are filled from the old ones and then the picks; the last source is empty.
-        slot = jnp.arange(capacity)
-        source = jnp.where(slot < old.count, slot, capacity + slot - old.count)
-        source = jnp.where(slot < old.count + added, source, capacity + width)
+        slot, kept = jnp.arange(capacity), jnp.minimum(old.count, capacity - added)
+        source = jnp.where(slot < kept, slot, capacity + slot - kept)
+        source = jnp.where(slot < kept + added, source, capacity + len(picks))
         mixed, among = mixed[:, picks], among[picks][:, picks]
         gram = _rows(_rows(jnp.block([[self.gram, mixed], [mixed.T, among]]), source).T, source)
         loads = _rows(jnp.concatenate([self.loads, loads[picks]]), source)
@@ -92,7 +107,9 @@ class Corrected(eqx.Module):
         solved = lax.map(lambda output: minimise_in_l1_ball(gram, *output), (loads.T, budget)).T
         solved = within(solved, budget)
         active = (solved != 0).any(axis=1)
-        source = jnp.nonzero(active, size=capacity, fill_value=capacity)[0]
+        # The smallest go last, where they are the first to make way for new atoms.
+        source = jnp.argsort(-jnp.abs(solved).sum(axis=1))
+        source = jnp.where(active[source], source, capacity)
         new = Combination(_rows(atoms, source), _rows(solved, source), active.sum(dtype=jnp.int32))
         reach = budget * jnp.abs(correlations).max(axis=0)
         return Corrected(
@@ -101,6 +118,13 @@ class Corrected(eqx.Module):
             _rows(loads, source),
             self.pressure.after(jnp.maximum(reach, held), held, squared_error(objective, residual)),
         )
+
+    def _is_copy(self, mixed: Array, among: Array) -> Array:
+        """Which candidates repeat an atom or an earlier candidate, and would share its weight."""
+        squares, noise = diagonal(among), 16 * epsilon(among.dtype) * diagonal(among)[None, :]
+        of_atom = diagonal(self.gram)[:, None] + squares[None, :] - 2 * jnp.abs(mixed) <= noise
+        of_other = squares[:, None] + squares[None, :] - 2 * jnp.abs(among) <= noise
+        return of_atom.any(axis=0) | jnp.triu(of_other, 1).any(axis=0)
 
     def _scored(self, atoms: Array, mixed: Array, among: Array, surplus: Array) -> Candidates:
         projections = solve_triangular(stable_cholesky(self.gram), mixed, trans="T")

@@ -1,6 +1,7 @@
 """The one greedy driver: stages, slices of rounds, progress, and the final solve."""
 
 import dataclasses
+import functools
 import itertools
 import time
 from collections.abc import Iterator
@@ -52,7 +53,7 @@ def greedy(
     neurons: int | None = None,
     rtol: Any = None,
     method: Method | None = None,
-    refine: bool | None = None,
+    refine: bool = False,
     progress: bool | None = None,
     throw: bool = True,
 ) -> Solution:
@@ -64,8 +65,7 @@ def greedy(
     - `rtol`: stop once the error is at most this share of the norm of the target.
     - `method`: `OrthogonalGreedy()` by default.
     - `refine`: whether to move all the atoms at once after choosing them. It takes several times
-      as long, and keeps only what lowers the error on points that are not fitted. By default only
-      a `FourierDictionary` with at most 32 neurons does.
+      as long, and keeps only what lowers the error on points that are not fitted.
     - `progress`: whether to show a bar. By default an eager run shows one after three seconds.
     - `throw`: whether an eager run that misses `rtol` raises `ConvergenceError`.
 
@@ -78,8 +78,6 @@ def greedy(
     dictionary.require_order(problem.order)
     default = schedule.DEFAULT_NEURONS if rtol is None else schedule.MOST_NEURONS_FOR_A_TOLERANCE
     width = default if neurons is None else whole_number("neurons", neurons)
-    if refine is None:
-        refine = method.projects and dictionary.refines_by_default(width)
     refined_stage.require_refinable(refine, dictionary, method, problem.dimension)
     problem = seen_by(dictionary, problem)
     tolerance = to_device(0 if rtol is None else positive_number("rtol", rtol))
@@ -102,6 +100,10 @@ def greedy(
 
 def _whole(number: int) -> jax.Array:
     return jax.device_put(np.int32(number))
+
+
+def _flag(value: bool) -> jax.Array:
+    return jax.device_put(np.bool_(value))
 
 
 @dataclasses.dataclass
@@ -164,7 +166,7 @@ class _Run:
             assert self.stage is not None
             key = jax.random.fold_in(self.key, seed)
             stage = dataclasses.replace(self.stage, limit=count, goal=0 * self.stage.goal, key=key)
-            *_, last = _slices(stage, start.with_capacity(stage.capacity), None, False)
+            *_, last = _slices(stage, start.with_capacity(stage.capacity), None, _flag(False))
             return last.best
 
         finished = refined_stage.refine_stage(
@@ -202,16 +204,14 @@ class _Run:
             previous, tracker = self.latest
             start, same_rule = tracker.best, previous.validation is split.validation
         start = polynomials_if_exact(stage, start, self.limit)
-        earlier = tracker
-        tracker = best_run(
-            stage, lambda s: self._run_method(split, s, start, earlier, same_rule, bar)
-        )
+        run = functools.partial(self._run_method, split, bar)
+        tracker = best_run(run, stage, start, tracker, _flag(same_rule))
         self.latest = split, tracker
         precise = self.method.more_precise(split.training, self.dictionary, capacity)
         if precise is None:
             return tracker
         stage, at_floor = dataclasses.replace(stage, method=precise), Outcome.PRECISION_FLOOR.value
-        go_on = lambda: self._run_method(split, stage, tracker.best, tracker, True, bar)
+        go_on = lambda: run(stage, tracker.best, tracker, _flag(True))
         if is_traced(tracker):
             tracker = lax.cond(tracker.outcome == at_floor, go_on, lambda: tracker)
         elif int(tracker.outcome) == at_floor:
@@ -222,11 +222,11 @@ class _Run:
     def _run_method(
         self,
         split: Split,
+        bar: Any,
         stage: Stage,
         start: Combination,
         earlier: Tracker | None,
-        same_rule: bool,
-        bar: Any,
+        same_rule: jax.Array,
     ) -> Tracker:
         for tracker in _slices(stage, start, earlier, same_rule):
             self.latest = split, tracker
@@ -247,10 +247,10 @@ class _Run:
 
 
 def _slices(
-    stage: Stage, start: Combination, earlier: Tracker | None, same_rule: bool
+    stage: Stage, start: Combination, earlier: Tracker | None, same_rule: jax.Array
 ) -> Iterator[Tracker]:
     """The record after each slice of rounds, up to the end of the stage."""
-    state, tracker = begin(stage, start, earlier, jax.device_put(np.bool_(same_rule)))
+    state, tracker = begin(stage, start, earlier, same_rule)
     if is_traced(state, tracker):
         tracker = advance((stage, tracker, _whole(len(tracker.counts))), state)[1]
     yield tracker

@@ -14,7 +14,7 @@ from jaxtyping import Array, Float
 from jaxnn.core.checks import epsilon
 from jaxnn.core.linear_algebra import diagonal, matmul, stable_cholesky
 
-MOST_STEPS = 60
+MOST_STEPS = 80
 TO_BOUNDARY = 0.99
 
 
@@ -46,7 +46,7 @@ def minimise_in_l1_ball(
         return kept, jnp.where(finite, state[1] + 1, MOST_STEPS)
 
     def unfinished(state: tuple[_Point, Array]) -> Array:
-        return (state[0].primal @ state[0].dual > unit) & (state[1] < MOST_STEPS)
+        return (state[0].primal @ state[0].dual > unit**1.6) & (state[1] < MOST_STEPS)
 
     price = 2 * jnp.abs(loads).max(keepdims=True) + 1
     start = _Point(
