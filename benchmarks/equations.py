@@ -34,19 +34,19 @@ def cube(d, lower=0.0):
     return jaxnn.Box([lower] * d, [1.0] * d)
 
 
-def energy_error(pde, u, network, rule):
-    """The true error in the energy norm of an `Elliptic` or a `Biharmonic`, less any Robin part."""
+def energy_measure(pde, u, rule):
+    """From a network to its true error in the energy norm, less any Robin part."""
     at = lambda field, x: field(x) if callable(field) else jnp.asarray(field)
     plate = isinstance(pde, jaxnn.Biharmonic)
-    derivative = (jaxnn.hessian if plate else jaxnn.gradient)(network, rule.points)
 
     def density(x, value, derivative):
         gap = (jax.hessian if plate else jax.grad)(u)(x) - derivative
         weighted = gap if plate else jnp.dot(at(pde.diffusion, x), gap)
         return jnp.sum(gap * weighted) + at(pde.reaction, x) * (u(x) - value) ** 2
 
-    densities = jax.jit(jax.vmap(density))(rule.points, network(rule.points), derivative)
-    return float(jnp.sqrt(rule.weights @ densities))
+    densities, x = jax.jit(jax.vmap(density)), rule.points
+    derivative = jaxnn.hessian if plate else jaxnn.gradient
+    return lambda net: float(jnp.sqrt(rule.weights @ densities(x, net(x), derivative(net, x))))
 
 
 def bumps(x):

@@ -67,7 +67,9 @@ def setting_of(
 
 
 @eqx.filter_jit
-def energy_of(sampled: Any, setting: Setting, pieces: tuple[Piece, ...], fineness: Array) -> Any:
+def energy_of(
+    sampled: Any, setting: Setting, pieces: tuple[Piece, ...], fineness: Array, noise: Array | None
+) -> Any:
     """The Ritz energy, in which `pieces`, if there are any, stand for the sampled integrals."""
     weak = sampled.weak(fineness)
     loads, squares = weak.loads, weak.robin
@@ -87,6 +89,7 @@ def energy_of(sampled: Any, setting: Setting, pieces: tuple[Piece, ...], finenes
         tuple(piece.in_coordinates(frame.center, frame.scale, factor) for piece in pieces),
         setting.placed(squares),
         constraints,
+        noise,
     )
     return sampled.with_nonlinear_part(ritz, setting)
 

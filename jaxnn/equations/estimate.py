@@ -31,7 +31,8 @@ class Estimate(Objective):
     """Measures a combination by how far it moves when `reference` is solved with more atoms.
 
     `norm` is the energy on a small rule, and `terms` is only its load. `judge` has the energy on
-    points that are not fitted; it is None where inner products are exact.
+    points that are not fitted; it is None where inner products are exact. `solver`, if there is
+    one, sets the coefficients in place of `reference`.
     """
 
     norm: Any
@@ -39,6 +40,7 @@ class Estimate(Objective):
     judge: Any
     key: PRNGKeyArray
     accurate: bool = eqx.field(static=True)
+    solver: Objective | None = None
 
     def squared_errors(self, dictionary: Dictionary, combination: Combination) -> Array:
         estimate, dictionary, at = held((self, dictionary, combination))
@@ -52,7 +54,7 @@ class Estimate(Objective):
             jnp.pad(at.coefficients, ((len(probes), 0), (0, 0))),
             at.count + len(probes),
         )
-        after = projected(model, dictionary, before, self.accurate).coefficients
+        after = projected(estimate.solver or model, dictionary, before, self.accurate).coefficients
         change = dataclasses.replace(before, coefficients=after - before.coefficients)
         share = CAPTURED * jnp.sqrt(jnp.minimum(len(probes) / at.count, 1)).astype(after.dtype)
         return energy(estimate.norm, dictionary, at, change) / share

@@ -124,7 +124,7 @@ def require_sign(name: str, values: Any, points: Any, strict: bool) -> None:
 
 def _takes_two(function: Any) -> bool:
     parameters = inspect.signature(function).parameters.values()
-    return sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters) != 1
+    return sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters) >= 2
 
 
 def _shaped(name: str, values: Any, dimension: int, matrix: bool) -> Any:

@@ -78,9 +78,10 @@ def _point(
         slopes = (rows[capacity:] - rows[owners]) / nudge
         return jnp.where(used, rows[:capacity], 0), jnp.where(used[owners], slopes, 0)
 
-    upper, lower = split(energy.gram(dictionary, extended))
+    upper, lower = split(energy.products(dictionary, extended))
     (gram, _), (mixed, corner) = split(upper.T), split(lower.T)
     loads, slope_loads = split(dictionary.correlate(extended, energy.terms))
+    gram += energy.damping(atoms)
     factor = stable_cholesky(gram + jnp.diag(16 * epsilon(gram.dtype) * diagonal(gram)))
     solved = solve_triangular(factor, jnp.concatenate([loads, mixed], axis=1), trans="T")
     target, inside = solved[:, :1], solved[:, 1:]

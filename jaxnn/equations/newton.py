@@ -36,7 +36,9 @@ def at_jet(density: Any, x: Array, jet: Array) -> Array:
 class Convex(Objective):
     """Twice the integral of `density` on `rule`, plus the energy `linear` of loads and boundaries.
 
-    `diffusion` is a typical curvature in grad u, for where the density has none.
+    `diffusion` is a typical curvature in grad u. It scales the penalty while atoms are chosen, so
+    that all rounds minimise one energy. The final solve is `adaptive`: it goes by the curvature
+    that the solution meets.
     """
 
     linear: Ritz
@@ -55,20 +57,19 @@ class Convex(Objective):
         jets = self._jets(dictionary, at)
         at_point = jax.vmap(lambda x, jet: at_jet(self.density, x, jet), in_axes=(None, 1))
         values = matmul(self.rule.weights, jax.vmap(at_point)(self.rule.points, jets))
-        if penalty is None and self.linear.constraints:
-            penalty = self.diffusion
+        penalty = self.diffusion if penalty is None else penalty
         return 2 * values / self.output_scale**2 + self._penalised(penalty).value(dictionary, at)
 
-    def model(self, dictionary: Dictionary, at: Combination) -> Ritz:
+    def model(self, dictionary: Dictionary, at: Combination, adaptive: bool = True) -> Ritz:
         """The quadratic energy with the same first and second derivatives at a combination."""
-        return self._model(dictionary, at)[0]
+        return self._model(dictionary, at, adaptive)[0]
 
-    def minimised(self, dictionary: Dictionary, start: Combination) -> Combination:
+    def minimised(self, dictionary: Dictionary, start: Combination, adaptive: bool) -> Combination:
         """The minimiser of the penalised energy on the atoms of `start`."""
 
         def step(state: tuple[Array, Array, Combination]) -> tuple[Array, Array, Combination]:
             steps, _, at = state
-            model, penalty = self._model(dictionary, at)
+            model, penalty = self._model(dictionary, at, adaptive)
             whole = dataclasses.replace(model, squares=model.squares + model.constraints)
             target = dataclasses.replace(whole, constraints=()).solved(dictionary, at)
             lengths = to_device(LENGTHS)[None, :]
@@ -83,7 +84,7 @@ class Convex(Objective):
         return lax.while_loop(going, step, (jnp.array(0), jnp.array(False), start))[2]
 
     def solved(self, dictionary: Dictionary, start: Combination) -> Combination:
-        at = held(self).minimised(*held((dictionary, start)))
+        at = held(self).minimised(held(dictionary), held(start), True)
         # The constraints move the solution a little, so the model is made again where they lead.
         step = lambda at, _: (self.model(dictionary, held(at)).solved(dictionary, at), None)
         return lax.scan(step, at, length=3 if self.linear.constraints else 1)[0]
@@ -92,9 +93,9 @@ class Convex(Objective):
         self, dictionary: Dictionary, start: Combination, estimate: Any, steps: Array
     ) -> Any:
         """`start` with its atoms moved to lower the model of the energy there."""
-        return self.model(dictionary, start).refined(dictionary, start, estimate, steps)
+        return self.model(dictionary, start, False).refined(dictionary, start, estimate, steps)
 
-    def _model(self, dictionary: Dictionary, at: Combination) -> tuple[Ritz, Array]:
+    def _model(self, dictionary: Dictionary, at: Combination, adaptive: bool) -> tuple[Ritz, Array]:
         (points, weights), jets = self.rule, self._jets(dictionary, at)[:, :, 0]
         slope = jax.grad(lambda x, jet: at_jet(self.density, x, jet), argnums=1)
         slopes, hessians = (jax.vmap(f)(points, jets) for f in (slope, jax.jacfwd(slope, 1)))
@@ -110,6 +111,7 @@ class Convex(Objective):
         )
         load = self._term(points, weights, 1 / self.output_scale, pulls)
         penalty = diffusion + jnp.sqrt(diffusion * sizes[0]) * self.length
+        penalty = jnp.maximum(penalty, self.diffusion) if adaptive else self.diffusion
         linear = self._penalised(penalty)
         terms, squares = (*linear.terms, load), (*linear.squares, curvature)
         return dataclasses.replace(linear, terms=terms, squares=squares), penalty
@@ -156,7 +158,7 @@ class NewtonSpan(Span):
     @classmethod
     def of(cls, energy: Convex, dictionary: Dictionary, start: Combination, capacity: int) -> Any:
         """The span of the atoms in use in `start`, with room for `capacity`."""
-        model = energy.model(dictionary, energy.minimised(dictionary, start))
+        model = energy.model(dictionary, energy.minimised(dictionary, start, False), False)
         return cls._around(GramSpan.of(model, dictionary, start, capacity), model, start.count)
 
     @classmethod

@@ -10,7 +10,7 @@ from jaxtyping import PRNGKeyArray
 from jaxnn.core.checks import epsilon, to_device
 from jaxnn.dictionaries.fourier import FourierDictionary
 from jaxnn.dictionaries.ridge import RidgeDictionary
-from jaxnn.domains.boundary import Rule, boundary_rule, interior_rule
+from jaxnn.domains.boundary import ORDER, Rule, boundary_rule, interior_rule
 from jaxnn.domains.mesh import Mesh
 from jaxnn.domains.quadrature import Quadrature
 from jaxnn.equations import assembly
@@ -18,13 +18,16 @@ from jaxnn.equations.estimate import Estimate, HeldOutResidual
 from jaxnn.equations.exact import Piece
 from jaxnn.equations.forms import Sampled
 from jaxnn.equations.pruning import PrunedResidual
+from jaxnn.equations.ritz import Ritz
 from jaxnn.networks.activations import Activation, ReLU
 from jaxnn.problems.function import require_fitting_rule
+from jaxnn.problems.objective import Objective
 from jaxnn.problems.problem import Problem, Split, points_for
 
 NORM_POINTS, MEAN_POINTS = 4096, 2**16
 # The rule of Galerkin's equations has up to this many points a neuron, within this many products.
 GALERKIN_POINTS, GALERKIN_WORK = 1024, 2**34
+KINK_ERROR = 0.04
 
 
 class Posed(Problem):
@@ -94,8 +97,7 @@ class Posed(Problem):
             yield split
 
     def _energies(self, capacity: int, data: Sampled, setting: Any, norm: Any, keys: Any) -> Split:
-        fineness = self._fineness(capacity)
-        energy = lambda data: assembly.energy_of(data, setting, self.pieces, fineness)
+        energy = lambda data: self._energy(capacity, data, setting)
         training, other = energy(data), energy(self._sampled(capacity, keys[2], 2))
         judge = None if self.pieces else energy(self._sampled(capacity, keys[1], 1))
         shared = (norm.terms, setting.output_scale, norm)
@@ -104,29 +106,41 @@ class Posed(Problem):
         return Split(setting.frame, training, validation, test, training)
 
     def _residuals(self, capacity: int, data: Sampled, setting: Any, norm: Any, keys: Any) -> Split:
-        fineness, domain = self._fineness(capacity), self.equation.domain
+        fineness = self._fineness(capacity)
         residual = lambda data: assembly.residual_of(data, setting, fineness, False)
         held_out, other = (residual(self._sampled(capacity, keys[i], i)) for i in (1, 2))
         complete, kinked = None, self._power is not None
         if kinked and "ritz" in self.equation.forms:
-            count = min(GALERKIN_POINTS * capacity, GALERKIN_WORK // capacity**2)
-            count = 1 << (max(count, 2 * self._points(capacity)) - 1).bit_length()
-            boundary = max(
-                self._boundary_points(capacity), count // (2 if self.dimension > 2 else 16)
-            )
-            more = data
-            if self.quadrature is None:
-                more = self._on(
-                    interior_rule(domain, count, keys[3], None), boundary, keys[3], None
-                )
-            complete = assembly.residual_of(more, setting, fineness, True)
+            complete = self._finish(capacity, data, setting, keys[3])
         validation = HeldOutResidual(held_out.terms, setting.output_scale, norm)
         accurate = not kinked or self.dimension == 1 or epsilon() > 1e-10
-        test = Estimate(norm.terms, setting.output_scale, norm, other, None, keys[7], accurate)
+        shared = (norm.terms, setting.output_scale, norm)
+        test = Estimate(*shared, other, None, keys[7], accurate, complete)
         training = residual(data)
         if not accurate and self.dimension > 2:
             training = PrunedResidual(training.terms, training.output_scale)
         return Split(setting.frame, training, validation, test, complete)
+
+    def _finish(self, capacity: int, data: Sampled, setting: Any, key: PRNGKeyArray) -> Objective:
+        """What sets the coefficients of the atoms that a residual chose, on a larger rule."""
+        if self.quadrature is None:
+            d, count = self.dimension, min(GALERKIN_POINTS * capacity, GALERKIN_WORK // capacity**2)
+            count = 1 << (max(count, 2 * self._points(capacity)) - 1).bit_length()
+            rule = interior_rule(self.equation.domain, count, key, 0 if d <= 2 else None)
+            if d <= 2:
+                data = self._on(rule, self._boundary_points(capacity), key, 0)
+                return self._energy(capacity, data, setting)
+            data = self._on(rule, count // 2, key, None)
+        return assembly.residual_of(data, setting, self._fineness(capacity), True)
+
+    def _energy(self, capacity: int, data: Sampled, setting: Any) -> Ritz:
+        noise = None
+        if self._power is not None and not self.pieces:
+            # The relative error of a rule on a product of kinks, by the width of its cells.
+            count, degree = len(data.rule.weights), self._power - self.equation.order
+            cell = ORDER / count ** (1 / self.dimension)
+            noise = to_device(min(KINK_ERROR * cell * (cell / 4) ** degree, count**-0.5))
+        return assembly.energy_of(data, setting, self.pieces, self._fineness(capacity), noise)
 
     def _sampled(
         self, capacity: int, key: PRNGKeyArray, variant: int, given: Any = None
@@ -182,5 +196,6 @@ class Posed(Problem):
             return "residual"
         # At the corners of a mesh a solution may lack the second derivatives of the residual.
         regular = not isinstance(self.equation.domain, Mesh)
-        kinked = (self._power or 0) >= forms["residual"] and self.dimension > 2
+        exact = self.quadrature is None and self.equation.pieces()
+        kinked = (self._power or 0) >= forms["residual"] and not exact
         return "residual" if regular and (self._is_smooth or kinked) else "ritz"

@@ -28,11 +28,15 @@ class Ritz(Objective):
 
     a(u, u) is the sum of `pieces`, `squares` and `constraints`. While atoms are chosen the
     constraints are a penalty, whose load is part of `terms`; `solved` then makes them hold.
+
+    A rule errs at every kink, and nearly dependent atoms would fit that error or hide a step
+    between its points. Their coefficients are damped at the rule's relative `noise`.
     """
 
     pieces: tuple[Piece, ...]
     squares: tuple[Term, ...]
     constraints: tuple[Term, ...]
+    noise: Float[Array, ""] | None = None
 
     @property
     def preferred_span(self) -> Any:
@@ -53,10 +57,28 @@ class Ritz(Objective):
             value += self._sampled().squared_errors(dictionary, combination)
         return value
 
-    def gram(self, dictionary: Dictionary, atoms: Array, mixing: Array | None = None) -> Array:
+    def damping(self, atoms: Array) -> Float[Array, "n n"]:
+        """What is added to the inner products of ridges: the same for each that has a kink."""
+        if self.noise is None:
+            return jnp.zeros((1, 1), atoms.dtype)
+        stiffness = sum(
+            jnp.sum(term.weights * jnp.sum(part.directions**2, axis=3).prod(axis=2).sum(axis=1))
+            for term in self.squares
+            for part in term.operator or ()
+            if part.order
+        )
+        kinked = atoms[:, -1] ** 2 < jnp.sum(atoms[:, :-1] ** 2, axis=1)
+        return jnp.diag(self.noise * lax.stop_gradient(stiffness) * kinked)
+
+    def products(self, dictionary: Dictionary, atoms: Array) -> Float[Array, "n n"]:
+        """The inner products among atoms, with no damping."""
         gram = self._exact(dictionary, _all_of(atoms), atoms)
         if self.squares or self.constraints:
             gram += self._sampled().gram(dictionary, atoms)
+        return gram
+
+    def gram(self, dictionary: Dictionary, atoms: Array, mixing: Array | None = None) -> Array:
+        gram = self.products(dictionary, atoms) + self.damping(atoms)
         return gram if mixing is None else matmul(mixing.T, matmul(gram, mixing))
 
     def residual(self, dictionary: Dictionary, combination: Combination) -> Residual:
@@ -74,7 +96,7 @@ class Ritz(Objective):
             more = sampled.cross_products(dictionary, chosen, atoms, sampled.terms)
             mixed, gram = mixed + more[0], gram + more[1]
         loads = dictionary.correlate(atoms, self.terms)
-        return mixed, gram, loads - matmul(mixed.T, chosen.coefficients)
+        return mixed, gram + self.damping(atoms), loads - matmul(mixed.T, chosen.coefficients)
 
     def propose(
         self,
@@ -97,12 +119,13 @@ class Ritz(Objective):
 
         Each step takes a factor of the penalty off the error that the penalty alone would leave.
         The steps are few, so the wiggles of the trace that no network can avoid stay free.
+        Only the change from `start` is damped.
         """
         start = lax.stop_gradient(start)
         atoms, used = start.atoms, start.in_use[:, None]
-        gram = jnp.where(used & used.T, self.gram(dictionary, atoms), 0)
+        gram = jnp.where(used & used.T, self.products(dictionary, atoms), 0)
         loads = jnp.where(used, dictionary.correlate(atoms, self.terms), 0)
-        factor = shifted_cholesky(lax.stop_gradient(gram))
+        factor = shifted_cholesky(lax.stop_gradient(gram) + self.damping(atoms))
         if self.constraints:
             trace = Objective(self.constraints, self.output_scale).gram(dictionary, atoms)
             wanted = dictionary.correlate(atoms, self.constraints)

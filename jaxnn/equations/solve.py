@@ -7,8 +7,10 @@ from jaxnn.dictionaries.ridge import as_dictionary
 from jaxnn.domains.quadrature import Quadrature
 from jaxnn.equations.equation import Equation
 from jaxnn.equations.posed import Posed
+from jaxnn.equations.pruning import AxisRidges
 from jaxnn.greedy.driver import greedy
 from jaxnn.greedy.solution import Solution
+from jaxnn.networks.activations import ReLU
 
 
 def solve(
@@ -31,6 +33,8 @@ def solve(
     0.25
     """
     require_instance("pde", pde, Equation, "jaxnn.Elliptic(domain, source)")
+    if isinstance(dictionary, ReLU) and pde.dimension > 4:
+        dictionary = AxisRidges(dictionary)
     dictionary, projects = (
         as_dictionary(dictionary),
         getattr(options.get("method"), "projects", True),

@@ -121,7 +121,8 @@ class Objective(eqx.Module):
         def summand(chunk: Term) -> Array:
             columns = jnp.sqrt(chunk.weights)[:, None] * dictionary.apply(atoms, chunk)
             columns = columns if mixing is None else matmul(columns, mixing)
-            return matmul(columns.T, columns)
+            rows = lax.optimization_barrier(columns.T)  # The layout that a CPU multiplies fastest.
+            return matmul(rows, rows.T)
 
         return self.total(summand, min(len(atoms), 2 * PANEL))
 

@@ -7,7 +7,7 @@ import pytest
 
 import jaxnn
 from benchmarks import fem
-from benchmarks.equations import case, cube, elliptic, energy_error, ripple
+from benchmarks.equations import case, cube, elliptic, energy_measure, ripple
 from jaxnn import Dirichlet, Elliptic, ReLU, solve
 from tests.meshes import l_shape
 
@@ -15,7 +15,7 @@ from tests.meshes import l_shape
 def errors(pde, u, solution):
     """The L2 error, and the estimate over the true energy error."""
     rule = pde.domain.sobol(8192, key=jax.random.key(5))
-    true = energy_error(pde, u, solution.network, rule)
+    true = energy_measure(pde, u, rule)(solution.network)
     return float(jaxnn.error(u, solution.network, rule)), float(solution.error) / true
 
 
@@ -42,7 +42,7 @@ def test_units_do_not_matter():
         u = lambda x: size * jnp.cos(x[0] / length)
         pde = elliptic(u, jaxnn.Box(0, length), a, a / length**2, lambda _: Dirichlet(u))
         network = solve(pde, ReLU(2), neurons=64).network
-        return jaxnn.error(u, network, pde.domain) / (size * length**0.5)
+        return float(jaxnn.error(u, network, pde.domain)) / (size * length**0.5)
 
     assert relative_error(1e-4, 1e-9, 1e12) == pytest.approx(relative_error(1, 1, 1), rel=0.3)
 
@@ -91,3 +91,10 @@ def test_a_convex_energy_finds_its_minimiser():
     pde = case("G").pde
     solution = solve(pde, ReLU(2), neurons=64)
     assert jaxnn.error(ripple, solution.network, pde.domain.sobol(8192)) < 0.01
+
+
+def test_single_precision_stops_at_its_floor(float32):
+    pde, u, k, _ = case("B")
+    solution = solve(pde, ReLU(k), neurons=64)
+    assert jaxnn.error(u, solution.network, pde.domain.sobol(8192)) < 2e-4
+    assert "float32" in str(solution.status)
