@@ -31,9 +31,6 @@ def box_mesh(box: Box, cells: Any = 1) -> Mesh:
     points = np.column_stack([axis[steps] for axis, steps in zip(axes, lattice.T, strict=True)])
     simplices = np.ravel_multi_index(tuple(np.moveaxis(lattice_simplices(counts), 2, 0)), nodes)
     facets = simplices[:, other_corners(d)].reshape(-1, d)
-    faces = {
-        f"x{axis}_{side}": facets[(lattice[:, axis] == end)[facets].all(axis=1)]
-        for axis in range(d)
-        for side, end in (("lower", 0), ("upper", counts[axis]))
-    }
+    ends = [lattice[:, axis] == end for axis in range(d) for end in (0, counts[axis])]
+    faces = {name: facets[on[facets].all(axis=1)] for name, on in zip(box.faces, ends, strict=True)}
     return Mesh(points, simplices, faces)
