@@ -10,10 +10,10 @@ import numpy as np
 import onnxruntime
 import optax
 import pytest
-from jaxnn.networks.taylor import LazyPolynomial
 
 import jaxnn
 from jaxnn.interop.description import _fields, our_classes
+from jaxnn.networks.taylor import LazyPolynomial
 
 X = np.random.default_rng(0).uniform(size=(9, 2))
 SQUARE = jaxnn.Box([0, 0], [1, 1])
