@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from jaxnn.core.devices import gathered
+
 ENABLE_X64 = 'call jax.config.update("jax_enable_x64", True) at start-up'
 
 
@@ -30,12 +32,12 @@ def real_array(name: str, value: Any) -> Any:
     """`value` as a float64 NumPy array, not yet rounded; a traced value stays traced."""
     array: Any
     if is_traced(value):
-        array = jnp.asarray(value)
+        array = gathered(jnp.asarray(value))
     elif np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries: drop or fill them first")
     else:
         try:
-            array = np.asarray(value)
+            array = np.asarray(gathered(value))
             if array.dtype.kind in "OUS":
                 array = array.astype(np.float64)
         except (TypeError, ValueError) as cause:

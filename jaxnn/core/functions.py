@@ -97,7 +97,8 @@ def traceable(function: Any, name: str = "f") -> Callable[..., Array]:
 
     def at_point(point: Array, *extras: Array) -> Array:
         try:
-            value = function(point, *extras)
+            with jax.default_matmul_precision("highest"):  # Keeps TF32 out of the target.
+                value = function(point, *extras)
         except NOT_TRACEABLE as cause:
             raise TypeError(
                 f"JAX cannot trace {name}: write it with jax.numpy (jnp.where in place of if), "

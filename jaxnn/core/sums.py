@@ -7,9 +7,10 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jaxnn.core.devices import POINT_AXIS
+
 T = TypeVar("T")
 
-POINT_AXIS = "jaxnn_points"
 ALIGNMENT = 16
 
 

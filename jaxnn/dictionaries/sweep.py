@@ -14,7 +14,7 @@ from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxnn.core.linear_algebra import project
-from jaxnn.core.sums import largest_across_devices, on_cpu, sum_over_points
+from jaxnn.core.sums import across_devices, largest_across_devices, on_cpu, sum_over_points
 from jaxnn.dictionaries.terms import Residual, Term
 
 
@@ -82,7 +82,9 @@ def _spread(directions: Array, residual: Residual) -> tuple[Array, Array]:
     """A bound on |w.z| for each direction, and three times a typical value."""
     corner = functools.reduce(jnp.maximum, (jnp.abs(term.points).max(axis=0) for term in residual))
     reach = jnp.minimum(jnp.abs(directions) @ largest_across_devices(corner), 1)
-    typical = largest_across_devices(jnp.abs(residual[0].points[:1024]).mean())
+    points, weights = residual[0].points, residual[0].weights
+    total, mass = across_devices((jnp.sum(weights[:, None] * jnp.abs(points)), weights.sum()))
+    typical = total / (mass * points.shape[1])
     return jnp.maximum(reach, 1e-6)[:, None], 3 * typical + 1e-6
 
 

@@ -5,9 +5,11 @@ from typing import Any
 
 import equinox as eqx
 import numpy as np
+from jax.sharding import Mesh
 from jaxtyping import Array, Float
 
 from jaxnn.core.checks import finite_array, to_device, whole_number
+from jaxnn.core.devices import mesh_holding
 from jaxnn.core.memory import require_memory
 
 
@@ -19,8 +21,10 @@ class Quadrature(eqx.Module):
 
     points: Float[Array, "N d"]
     weights: Float[Array, " N"]
+    devices: Mesh | None = eqx.field(static=True)
 
     def __init__(self, points: Any, weights: Any) -> None:
+        self.devices = mesh_holding(points)
         points, weights = finite_array("points", points), finite_array("weights", weights)
         if points.ndim == 1:
             points = points[:, None]

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.sharding import Mesh
 from jaxtyping import PRNGKeyArray
 
 from jaxnn.core.checks import (
@@ -21,6 +22,8 @@ from jaxnn.core.checks import (
     to_device,
     whole_number,
 )
+from jaxnn.core.compilation import engine_jit
+from jaxnn.core.devices import device_mesh
 from jaxnn.core.progress import progress_bar
 from jaxnn.core.status import Outcome
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
@@ -30,6 +33,7 @@ from jaxnn.greedy.coefficients import projected, with_gradient
 from jaxnn.greedy.coordinates import seen_by
 from jaxnn.greedy.method import Method
 from jaxnn.greedy.orthogonal import OrthogonalGreedy
+from jaxnn.greedy.parallel import mesh_for, on_one_device, over_devices
 from jaxnn.greedy.race import best_run
 from jaxnn.greedy.refinement import MORE_POINTS, require_room_to_refine, without_gradient
 from jaxnn.greedy.report import report
@@ -54,6 +58,7 @@ def greedy(
     rtol: Any = None,
     method: Method | None = None,
     refine: bool = False,
+    devices: Any = None,
     progress: bool | None = None,
     throw: bool = True,
 ) -> Solution:
@@ -66,6 +71,7 @@ def greedy(
     - `method`: `OrthogonalGreedy()` by default.
     - `refine`: whether to move all the atoms at once after choosing them. It takes several times
       as long, and keeps only what lowers the error on points that are not fitted.
+    - `devices`: a list of devices to split the points over; by default those of sharded points.
     - `progress`: whether to show a bar. By default an eager run shows one after three seconds.
     - `throw`: whether an eager run that misses `rtol` raises `ConvergenceError`.
 
@@ -74,6 +80,7 @@ def greedy(
     require_instance("problem", problem, Problem, "jaxnn.FunctionProblem(f, domain)")
     dictionary, method = as_dictionary(dictionary), OrthogonalGreedy() if method is None else method
     require_instance("method", method, Method, "jaxnn.OrthogonalGreedy()")
+    mesh = problem.devices if devices is None else device_mesh(devices)
     problem = problem.for_dictionary(dictionary, method.projects)
     dictionary.require_order(problem.order)
     default = schedule.DEFAULT_NEURONS if rtol is None else schedule.MOST_NEURONS_FOR_A_TOLERANCE
@@ -81,7 +88,7 @@ def greedy(
     refined_stage.require_refinable(refine, dictionary, method, problem.dimension)
     problem = seen_by(dictionary, problem)
     tolerance = to_device(0 if rtol is None else positive_number("rtol", rtol))
-    run = _Run(problem, dictionary, method, width, tolerance, random_key(key), bool(refine))
+    run = _Run(problem, dictionary, method, width, tolerance, random_key(key), bool(refine), mesh)
     try:
         solution = run.to_end(progress, may_trace=neurons is not None)
     except KeyboardInterrupt as interrupt:
@@ -106,6 +113,12 @@ def _flag(value: bool) -> jax.Array:
     return jax.device_put(np.bool_(value))
 
 
+@engine_jit
+def _on_all_data(mesh: Mesh | None, *arguments: Any) -> Combination:
+    solve = lambda arguments, _: (None, projected(*arguments, False))
+    return over_devices(mesh, solve, arguments, None)[1]
+
+
 @dataclasses.dataclass
 class _Run:
     """The host's side of one call. It keeps the last record, so that Ctrl-C loses no work."""
@@ -117,6 +130,7 @@ class _Run:
     rtol: jax.Array
     key: PRNGKeyArray
     refine: bool
+    mesh: Mesh | None
     latest: tuple[Split, Tracker] | None = None
     stage: Stage | None = None
 
@@ -195,8 +209,10 @@ class _Run:
         return int(tracker.outcome) != Outcome.TOLERANCE_MET or bool(solution.success)
 
     def _run_stage(self, split: Split, capacity: int, goal: jax.Array, bar: Any) -> Tracker:
-        limit = _whole(min(self.limit, capacity))
-        stage = Stage(self.method, self.dictionary, *split[1:3], limit, goal, self.key, capacity)
+        limit, mesh = _whole(min(self.limit, capacity)), mesh_for(split.training, self.mesh)
+        stage = Stage(
+            self.method, self.dictionary, *split[1:3], limit, goal, self.key, capacity, mesh
+        )
         stage = self.stage = without_gradient(stage)
         if self.latest is None:
             start, tracker, same_rule = first_combination(stage, self.limit), None, False
@@ -238,7 +254,10 @@ class _Run:
         final = tracker.best
         if self.method.projects:
             if split.complete is not None:
-                final = projected(split.complete, self.dictionary, final, False)
+                mesh = mesh_for(split.complete, self.mesh)
+                final = on_one_device(
+                    mesh, _on_all_data(mesh, split.complete, self.dictionary, final)
+                )
             if is_traced(split):
                 may_fill = (tracker.outcome == ENDS_RUN[0]) | (tracker.outcome == ENDS_RUN[1])
                 objective, limit = split.complete or split.training, _whole(self.limit)
@@ -253,10 +272,12 @@ def _slices(
     state, tracker = begin(stage, start, earlier, same_rule)
     if is_traced(state, tracker):
         tracker = advance((stage, tracker, _whole(len(tracker.counts))), state)[1]
+    tracker, rounds = on_one_device(stage.mesh, tracker), 2
     yield tracker
-    rounds = 2
     while not is_traced(tracker) and int(tracker.outcome) == Outcome.RUNNING:
         began = time.perf_counter()
         state, tracker = advance((stage, tracker, _whole(rounds)), state)
-        yield jax.block_until_ready(tracker)
-        rounds = int(np.clip(rounds * SLICE_SECONDS / (time.perf_counter() - began), 1, 256))
+        tracker = jax.block_until_ready(on_one_device(stage.mesh, tracker))
+        yield tracker
+        if jax.process_count() == 1:  # Processes must slice alike, and their clocks differ.
+            rounds = int(np.clip(rounds * SLICE_SECONDS / (time.perf_counter() - began), 1, 256))

@@ -8,6 +8,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxnn.core.compilation import engine_jit
@@ -15,6 +16,7 @@ from jaxnn.core.keys import light_key
 from jaxnn.core.status import Outcome
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.greedy.method import Method
+from jaxnn.greedy.parallel import over_devices
 from jaxnn.greedy.tracker import Tracker
 from jaxnn.problems.objective import Objective
 
@@ -30,6 +32,7 @@ class Stage(eqx.Module):
     goal: Float[Array, ""]
     key: PRNGKeyArray
     capacity: int = eqx.field(static=True)
+    mesh: Mesh | None = eqx.field(static=True, default=None)
 
     def recorded(self, state: Any, tracker: Tracker) -> Tracker:
         """`tracker` after it has seen `state`."""
@@ -47,6 +50,11 @@ def begin(
     stage: Stage, start: Combination, tracker: Tracker | None, same_rule: Bool[Array, ""]
 ) -> tuple[Any, Tracker]:
     """The method's state on this stage's rule, going on from `start`."""
+    return over_devices(stage.mesh, _begin, (stage, start, tracker, same_rule), None)
+
+
+def _begin(fixed: tuple[Stage, Combination, Tracker | None, Array], _: None) -> tuple[Any, Tracker]:
+    stage, start, tracker, same_rule = fixed
     with jax.default_matmul_precision("highest"):
         state = stage.method.start(stage.training, stage.dictionary, start, stage.capacity)
         tracker = (tracker or Tracker.before(start)).reopened(stage.capacity, same_rule)
@@ -56,6 +64,10 @@ def begin(
 @functools.partial(engine_jit, donate="all-except-first")
 def advance(fixed: tuple[Stage, Tracker, Int[Array, ""]], state: Any) -> tuple[Any, Tracker]:
     """Run until the stage ends or that many rounds have passed. It uses `state` up."""
+    return over_devices(fixed[0].mesh, _advance, fixed, state)
+
+
+def _advance(fixed: tuple[Stage, Tracker, Array], state: Any) -> tuple[Any, Tracker]:
     stage, tracker, rounds = fixed
     last_round = tracker.rounds + rounds
 

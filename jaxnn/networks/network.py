@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxnn.core.checks import finite_array, is_traced, real_array, to_device
+from jaxnn.core.devices import on_own_rows
 
 
 class Network(eqx.Module):
@@ -58,7 +59,7 @@ def on_batch(function: Any, x: Array, dimension: int) -> Array:
             f"{dimension} inputs, got {x.shape}"
         )
     rows = x.reshape(-1, dimension).astype(jnp.result_type(x, float))
-    values = function(rows)
+    values = on_own_rows(function, rows)
     return values.reshape(x.shape[:-1] + values.shape[1:])
 
 

@@ -10,10 +10,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.sharding import Mesh
 from jaxtyping import Array, PRNGKeyArray
 
 from jaxnn.core.checks import is_traced, to_device
 from jaxnn.core.data import checked_data, checked_weights
+from jaxnn.core.devices import mesh_holding
 from jaxnn.core.keys import light_key
 from jaxnn.core.linear_algebra import matmul
 from jaxnn.dictionaries.terms import Term
@@ -33,8 +35,10 @@ class DataProblem(Problem):
     held_out: Array
     sizes: tuple[int, int] = eqx.field(static=True)
     output_shape: tuple[int, ...] = eqx.field(static=True)
+    mesh: Mesh | None = eqx.field(static=True)
 
     def __init__(self, x: Any, y: Any, *, weights: Any = None, validation: Any = None) -> None:
+        self.mesh = mesh_holding(x)
         x, y = checked_data(x, y)
         weights = checked_weights(weights, len(x))
         if not is_traced(weights) and not weights.all():
@@ -56,6 +60,10 @@ class DataProblem(Problem):
     @property
     def most_neurons(self) -> int:
         return len(self.data.weights)
+
+    @property
+    def devices(self) -> Mesh | None:
+        return self.mesh
 
     def rows(self, capacity: int) -> int:
         # Data may be noisy and clustered, so take four times what a Sobol rule would need.

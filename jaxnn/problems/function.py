@@ -8,6 +8,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import Mesh
 from jaxtyping import Array, PRNGKeyArray
 
 from jaxnn.core.checks import is_traced, require_instance, to_device, whole_number
@@ -71,6 +72,10 @@ class FunctionProblem(Problem):
         if self.quadrature is None and self.max_evaluations is None:
             return None
         return self.rows(2**40)
+
+    @property
+    def devices(self) -> Mesh | None:
+        return self.quadrature.devices if self.quadrature else None
 
     def rows(self, capacity: int) -> int:
         return self.norm.rows(self._sizes(capacity)[0], self.dimension, self.quadrature is None)

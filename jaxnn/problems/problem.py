@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import equinox as eqx
+from jax.sharding import Mesh
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxnn.problems.objective import Objective
@@ -59,6 +60,11 @@ class Problem(eqx.Module):
     def for_dictionary(self, dictionary: Any, projects: bool = True) -> "Problem":
         """The problem in the form that suits a dictionary, and a method that `projects` or not."""
         return self
+
+    @property
+    def devices(self) -> Mesh | None:
+        """The devices that the user's points were sharded over, if several."""
+        return None
 
     @abc.abstractmethod
     def rows(self, capacity: int) -> int:
