@@ -69,6 +69,9 @@ def _measured(
     outcome = jnp.where(
         met & (outcome != Outcome.EXACT.value), Outcome.TOLERANCE_MET.value, outcome
     )
+    turned_back = 5 * final.count < 4 * tracker.counts[tracker.rounds - 1]
+    overfitted = turned_back & (outcome == Outcome.NEURONS_USED.value)
+    outcome = jnp.where(overfitted, Outcome.NO_IMPROVEMENT.value, outcome)
     if (atoms := dictionary.atom_count(len(split.frame.center))) is not None:
         outcome = _exhausted_if_so(outcome, tracker, atoms)
     finite = jnp.isfinite(error) & jnp.isfinite(final.coefficients).all()

@@ -32,6 +32,11 @@ def test_noise_is_not_fitted():
     assert rmse(solution.network(FRESH), truth(FRESH)) < 0.06
 
 
+def test_a_run_that_turned_back_does_not_ask_for_more_neurons():
+    solution = jaxnn.fit(X, truth(X) + NOISE, ReLU(1), neurons=65)
+    assert solution.neurons < 40 and solution.status == Outcome.NO_IMPROVEMENT
+
+
 def test_the_final_coefficients_use_every_row_with_its_weight():
     y, weights = truth(X) + 0.05 * NOISE, 0.1 + X[:, 0]
     network = fit(X, y, weights=weights).network
