@@ -41,7 +41,7 @@ def finite_elements(case, degree, cells):
     return basis.N, np.sqrt(squared), seconds
 
 
-def adam(pde, neurons, steps=8000, batch=128):
+def adam(pde, neurons, steps=20000, batch=128):
     """A tanh network trained on the squared residual, with a rate that decays from 0.01."""
     d, key = pde.dimension, jax.random.key(0)
     x, edge = pde.domain.sobol_points(2**16), boundary_rule(pde.domain, 2**16, key, None)

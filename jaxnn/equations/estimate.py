@@ -47,8 +47,9 @@ class Estimate(Objective):
         reference = estimate.reference
         model = reference.model(dictionary, at) if hasattr(reference, "model") else reference
         count = min(max(len(at.atoms) // 2, 32), MOST_PROBES)
-        residual, key = model.residual(dictionary, at), light_key(self.key)
-        probes = model.propose(dictionary, residual, at, count, key)
+        # A solution that was shifted to mean zero is far from the single point that pinned it.
+        residual = tuple(term for term in model.residual(dictionary, at) if len(term.weights) > 1)
+        probes = model.propose(dictionary, residual, at, count, light_key(self.key))
         before = Combination(
             jnp.concatenate([probes, at.atoms]),
             jnp.pad(at.coefficients, ((len(probes), 0), (0, 0))),

@@ -1,5 +1,6 @@
 """An equation in the form, and on the rules, that suit a dictionary."""
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -91,9 +92,7 @@ class Posed(Problem):
             stage = self._residuals if self.form == "residual" else self._energies
             split = stage(capacity, training, setting, assembly.norm_of(few, setting), keys)
             if floats:
-                rule = interior_rule(domain, MEAN_POINTS, keys[6], 0)
-                final = assembly.with_mean_zero(split.complete or split.training, rule, setting)
-                split = split._replace(complete=final)
+                split = _centred(split, interior_rule(domain, MEAN_POINTS, keys[6], 0), setting)
             yield split
 
     def _energies(self, capacity: int, data: Sampled, setting: Any, norm: Any, keys: Any) -> Split:
@@ -199,3 +198,11 @@ class Posed(Problem):
         exact = self.quadrature is None and self.equation.pieces()
         kinked = (self._power or 0) >= forms["residual"] and not exact
         return "residual" if regular and (self._is_smooth or kinked) else "ritz"
+
+
+def _centred(split: Any, rule: Rule, setting: Any) -> Split:
+    """`split` with its final solution, and the one that measures it, shifted to mean zero."""
+    final, test = split.complete or split.training, split.test
+    solver = assembly.with_mean_zero(test.solver or test.reference, rule, setting)
+    complete = assembly.with_mean_zero(final, rule, setting)
+    return split._replace(complete=complete, test=dataclasses.replace(test, solver=solver))
