@@ -21,8 +21,8 @@ from jaxnn.dictionaries.terms import Residual, Term
 
 # A run tabulates up to four rules, and needs room for other things.
 TABLES_IN_MEMORY = 6
-# In rounding units: a cosine with the residual below this marks an atom as inside the span.
-ROUNDING = 16
+# A cosine with the residual below this power of the rounding unit marks an atom as in the span.
+IN_SPAN = 0.7
 
 
 class Table(Term):
@@ -110,7 +110,7 @@ class FiniteDictionary(Dictionary):
         loads = sum(
             jnp.sum((t.weights[:, None] * t.values) ** 2) * len(t.weights) for t in residual
         )
-        gain = jnp.where(gain > (ROUNDING * epsilon()) ** 2 * across_devices(loads), gain, 0)
+        gain = jnp.where(gain > epsilon() ** (2 * IN_SPAN) * across_devices(loads), gain, 0)
         # The best atoms are often near copies of one another, so the others are drawn by gain.
         score = jnp.log(gain / jnp.maximum(gain.max(), jnp.finfo(gain.dtype).tiny))
         score = score.astype(jnp.float32)
