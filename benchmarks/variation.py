@@ -118,16 +118,21 @@ def finite():
         "bumps": lambda x: jnp.exp(-200 * jnp.sum((x[:, None] - w * b) ** 2, axis=0)),
     }
 
+    def tabulated(atoms):
+        table = np.asarray(jax.jit(jax.vmap(atoms, out_axes=1))(x)).T
+        return table / np.maximum(np.sqrt(np.einsum("ij,ij->j", table, table)), 1e-300)
+
     def theirs(atoms):
-        table = np.asfortranarray(jax.jit(jax.vmap(atoms))(x))
-        table = table / np.maximum(np.linalg.norm(table, axis=0), 1e-300)
+        table, before = timed(lambda: tabulated(atoms))
         coefficients, seconds = timed(lambda: orthogonal_mp(table, y, n_nonzero_coefs=256))
-        return f"{relative(table @ coefficients, y):.2e} in {seconds:.1f} s"
+        error = relative(table @ coefficients, y)
+        return f"{error:.2e} in {seconds:.1f} s, after {before:.1f} s for its table"
 
     def ours(dictionary):
         run = lambda: jaxnn.fit(x, y, dictionary, neurons=256, validation=0, progress=False)
         cold, (solution, warm) = timed(run)[1], timed(run)
-        return f"{relative(solution.network(x), y):.2e} in {warm:.1f} s ({cold:.1f} s at first)"
+        error, rounds = relative(solution.network(x), y), len(solution.history.error)
+        return f"{error:.2e} in {warm:.1f} s ({cold:.1f} s at first; {rounds} rounds)"
 
     for name, atoms in families.items():
         print(name, "jaxnn", ours(jaxnn.FiniteDictionary(atoms)), "orthogonal_mp", theirs(atoms))

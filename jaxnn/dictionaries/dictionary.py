@@ -103,8 +103,11 @@ class Dictionary(eqx.Module):
         """The center and scale that define z in place of the problem's, if there are any."""
         return None
 
-    def prepared(self, term: Term) -> Term:
-        """`term`, in this dictionary's own `coordinates`, with whatever speeds up `apply` on it."""
+    def prepared(self, term: Term, earlier: tuple[Term, ...] = ()) -> Term:
+        """`term`, in this dictionary's own `coordinates`, with whatever speeds up `apply` on it.
+
+        `earlier` holds terms that are already prepared, and may have the same points.
+        """
         return term
 
     def normalised(self, atoms: Float[Array, "n p"]) -> Float[Array, "n p"]:

@@ -1,5 +1,6 @@
 """A dictionary of finitely many atoms that the user lists."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -11,9 +12,9 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxnn.core.checks import epsilon, float_dtype, is_traced
+from jaxnn.core.checks import epsilon, float_dtype, is_traced, to_device
 from jaxnn.core.functions import HostFunction, require_indices_in_range, traceable
-from jaxnn.core.linear_algebra import matmul
+from jaxnn.core.linear_algebra import matmul, unit_rows
 from jaxnn.core.memory import memory_limit
 from jaxnn.core.sums import across_devices, map_over_points, sum_over_points
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
@@ -23,15 +24,22 @@ from jaxnn.dictionaries.terms import Residual, Term
 TABLES_IN_MEMORY = 6
 # A cosine with the residual below this power of the rounding unit marks an atom as in the span.
 IN_SPAN = 0.7
+# Candidates come from a list this many times as long, compared on about that many points.
+SHORTLIST, COMPARED_POINTS = 8, 1024
 
 
 class Table(Term):
     """A term with its operator on every atom stored, and the atoms' squared norms on it."""
 
-    entries: Float[Array, "1 atoms N"] = eqx.field(kw_only=True)
+    entries: Float[Array, "1 atoms columns"] = eqx.field(kw_only=True)
     squared_norms: Float[Array, "1 atoms"] = eqx.field(kw_only=True)
-    # Which columns of `entries` this term has: chunks keep the whole table.
+    # Which columns of `entries` this term has: chunks, and rules within a rule, share the table.
     positions: Float[Array, " N"] = eqx.field(kw_only=True)
+
+    def by_column(self, values: Array) -> Array:
+        """Values at this term's points, summed at the columns of `entries`."""
+        zeros = jnp.zeros((self.entries.shape[2], *values.shape[1:]), values.dtype)
+        return zeros.at[self.positions.astype(jnp.int32)].add(values)
 
 
 class FiniteDictionary(Dictionary):
@@ -84,10 +92,14 @@ class FiniteDictionary(Dictionary):
             return super().apply(atoms, term)
         return _taken(term.entries[0], atoms).T[term.positions.astype(jnp.int32)]
 
-    def prepared(self, term: Term) -> Term:
+    def prepared(self, term: Term, earlier: tuple[Term, ...] = ()) -> Term:
+        for other in earlier:
+            if isinstance(other, Table) and (rows := _rows_in(other, term)) is not None:
+                return _with_table(term, other.entries, other.positions[rows])
         count = self.atom_count(term.points.shape[1])
         fits = TABLES_IN_MEMORY * count * term.weights.nbytes <= memory_limit()
-        table = _tabulated(self, term) if fits else term
+        every = to_device(np.arange(len(term.weights)))
+        table = _with_table(term, _entries(self, term), every) if fits else term
         squares = self._squared_norms(table)
         if not is_traced(squares) and not np.isfinite(squares).all():
             raise ValueError(
@@ -103,7 +115,8 @@ class FiniteDictionary(Dictionary):
     def propose(
         self, residual: Residual, chosen: Combination, count: int, key: PRNGKeyArray
     ) -> Array:
-        strength = jnp.sum(self.correlations(residual) ** 2, axis=1)
+        correlations = self.correlations(residual)
+        strength = jnp.sum(correlations**2, axis=1)
         squares = functools.reduce(jnp.add, map(self._squared_norms, residual))
         gain = jnp.where(squares > 0, strength / squares, 0)
         # Atoms inside the span are left out, or a fit could give them huge opposite weights.
@@ -111,12 +124,19 @@ class FiniteDictionary(Dictionary):
             jnp.sum((t.weights[:, None] * t.values) ** 2) * len(t.weights) for t in residual
         )
         gain = jnp.where(gain > epsilon() ** (2 * IN_SPAN) * across_devices(loads), gain, 0)
-        # The best atoms are often near copies of one another, so the others are drawn by gain.
+        # The best atoms are often near copies of one another, so a list is drawn by gain.
         score = jnp.log(gain / jnp.maximum(gain.max(), jnp.finfo(gain.dtype).tiny))
-        score = score.astype(jnp.float32)
-        sure = lax.top_k(score, min(count // 4 + 1, len(score)))[1]
-        drawn = score + jax.random.gumbel(key, score.shape, score.dtype)
-        return _best(drawn.at[sure].add(1e4), count)
+        drawn = score.astype(jnp.float32) + jax.random.gumbel(key, score.shape, jnp.float32)
+        listed = _best(drawn.at[jnp.argmax(score)].add(1e4), SHORTLIST * count)
+        if not isinstance(residual[0], Table) or len(score) <= count:
+            return listed[:count]
+        spread, stride = count // 2, max(residual[0].entries.shape[2] // COMPARED_POINTS, 1)
+        rows = _taken(residual[0].entries[0], listed)[:, ::stride]
+        mixed = correlations[:, jnp.argmax(jnp.abs(correlations).max(axis=0))]
+        cosines = _taken((jnp.sign(mixed) * jnp.exp(score / 2))[:, None], listed)[:, 0]
+        picks = _pursued(unit_rows(rows).astype(jnp.float32), cosines.astype(jnp.float32), spread)
+        first = jnp.zeros(len(listed), bool).at[picks].set(True)
+        return listed[jnp.argsort(~first, stable=True)[:count]]
 
     def strongest(
         self, residual: Residual, chosen: Combination, count: int, key: PRNGKeyArray
@@ -130,9 +150,8 @@ class FiniteDictionary(Dictionary):
 
         def of(term: Term) -> Array:
             loads = term.weights[:, None] * term.values
-            if isinstance(term, Table) and term.entries.shape[2] == len(loads):
-                loads = jnp.zeros_like(loads).at[term.positions.astype(jnp.int32)].set(loads)
-                return across_devices(matmul(term.entries[0], loads))
+            if isinstance(term, Table):
+                return across_devices(matmul(term.entries[0], term.by_column(loads)))
             return self._streamed(lambda t, h: matmul(h.T, t.weights[:, None] * t.values), term)
 
         return functools.reduce(jnp.add, map(of, residual))
@@ -155,17 +174,41 @@ class FiniteDictionary(Dictionary):
 
 
 @jax.jit
-def _tabulated(dictionary: FiniteDictionary, term: Term) -> Table:
-    entries = term.apply(dictionary._all).T
-    return Table(
-        term.points,
-        term.weights,
-        term.values,
-        term.operator,
-        entries=entries[None],
-        squared_norms=jnp.sum(entries**2 * term.weights[None, :], axis=1)[None],
-        positions=jnp.arange(len(term.weights), dtype=entries.dtype),
-    )
+def _entries(dictionary: FiniteDictionary, term: Term) -> Array:
+    return term.apply(dictionary._all).T[None]
+
+
+def _with_table(term: Term, entries: Array, positions: Array) -> Table:
+    fields = (term.points, term.weights, term.values, term.operator)
+    table = Table(*fields, entries=entries, squared_norms=term.weights, positions=positions)
+    return dataclasses.replace(table, squared_norms=_norms_in(table))
+
+
+@jax.jit
+def _norms_in(table: Table) -> Array:
+    weights, entries = table.by_column(table.weights), table.entries
+    return lax.map(lambda i: matmul(entries[0, i] ** 2, weights), jnp.arange(entries.shape[1]))[
+        None
+    ]
+
+
+def _rows_in(table: Table, term: Term) -> np.ndarray | None:
+    """Where the points of `term` are among those of `table`, if they all are."""
+    if table.operator or term.operator or is_traced(table, term):
+        return None
+    known = {point.tobytes(): row for row, point in enumerate(np.asarray(table.points))}
+    rows = np.array([known.get(point.tobytes(), -1) for point in np.asarray(term.points)])
+    return rows if rows.min() >= 0 else None
+
+
+def _pursued(rows: Array, cosines: Array, count: int) -> Array:
+    """The unit rows that matching pursuit takes first, given their cosines with the residual."""
+
+    def take(left: Array, _: None) -> tuple[Array, Array]:
+        best = jnp.argmax(jnp.abs(left))
+        return (left - left[best] * matmul(rows, rows[best])).at[best].set(0), best
+
+    return lax.scan(take, cosines, length=count)[1]
 
 
 def _indices(atoms: Array) -> Array:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxnn.core.checks import epsilon, is_traced, to_device
+from jaxnn.core.checks import epsilon, to_device
 from jaxnn.dictionaries.dictionary import Dictionary
 from jaxnn.dictionaries.terms import Term
 from jaxnn.problems.objective import Objective
@@ -56,9 +56,12 @@ class _Restated(Problem):
             if not isinstance(part, Objective):
                 return part
             for original, copy in known:
-                if part is original or (not is_traced(part) and eqx.tree_equal(part, original)):
+                if part is original:
                     return copy
-            terms = tuple(self.dictionary.prepared(_moved(term, old, new)) for term in part.terms)
+            earlier = tuple(term for _, copy in known for term in copy.terms)
+            terms = tuple(
+                self.dictionary.prepared(_moved(t, old, new), earlier) for t in part.terms
+            )
             known.append((part, eqx.tree_at(lambda objective: objective.terms, part, terms)))
             return known[-1][1]
 
@@ -70,7 +73,9 @@ class _Restated(Problem):
             )
             new = dataclasses.replace(old, center=center, scale=scale)
             known[:] = [pair for pair in known if any(pair[0] is part for part in split)]
-            yield Split(*(restated(part, old, new) for part in split))._replace(frame=new)
+            # The complete rule goes first, since the others may lie within it.
+            parts = [restated(part, old, new) for part in reversed(split)]
+            yield Split(*parts[::-1])._replace(frame=new)
 
 
 @jax.jit
