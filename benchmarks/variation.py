@@ -140,7 +140,7 @@ def finite():
 
 def norms():
     for k in (1, 2):
-        targets = [random_atoms(k, seed) for seed in range(2)] + [(gaussian, np.nan)]
+        targets = [random_atoms(k, k), (gaussian, np.nan)]
         for f, known in targets:
             norm, seconds = timed(functools.partial(jaxnn.variation_norm, f, DISC, jaxnn.ReLU(k)))
             ratio = norm.upper / norm.lower
