@@ -58,10 +58,10 @@ class Biharmonic(Equation):
     def sampled(self, rule: Rule, boundary: BoundaryRule, strong: bool) -> Sampled:
         reaction = fields.values_at("reaction", self.reaction, self.domain, rule.points)
         fields.require_sign("reaction", reaction, rule.points, strict=False)
-        return _Sampled(*self._shared(rule, boundary), reaction)
+        return _PlateData(*self._shared(rule, boundary), reaction)
 
 
-class _Sampled(Sampled):
+class _PlateData(Sampled):
     reaction: Float[Array, " N"]
 
     def units(self) -> tuple[Array, Array]:

@@ -88,7 +88,7 @@ class Elliptic(Equation):
             on_boundary = fields.values_at("diffusion", a, domain, boundary.points, matrix=True)
         if strong and callable(a):
             drift = fields.evaluated("the gradient of diffusion", _divergence(a), rule.points)
-        return _Sampled(*self._shared(rule, boundary), diffusion, reaction, on_boundary, drift)
+        return _EllipticData(*self._shared(rule, boundary), diffusion, reaction, on_boundary, drift)
 
     def floats(self, key: PRNGKeyArray) -> tuple[bool, Array | None]:
         return floats(self, key)
@@ -116,7 +116,7 @@ def _mean_eigenvalue(diffusion: Array) -> Array:
     return diffusion if diffusion.ndim == 1 else jnp.diagonal(diffusion, 0, 1, 2).mean(axis=1)
 
 
-class _Sampled(Sampled):
+class _EllipticData(Sampled):
     """`drift` is div a. It and `boundary_diffusion` are only there for the residual form."""
 
     diffusion: Array

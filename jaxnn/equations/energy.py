@@ -61,7 +61,7 @@ class Energy(Equation):
         )
         if not is_traced(hessians):
             _require_convex(np.asarray(hessians), bool(shared[1].kinds & {"fixed", "alpha"}))
-        return _Sampled(*shared, self.density, hessians)
+        return _EnergyData(*shared, self.density, hessians)
 
 
 @eqx.filter_jit
@@ -88,7 +88,7 @@ def _require_convex(hessians: np.ndarray, held: bool) -> None:
         )
 
 
-class _Sampled(Sampled):
+class _EnergyData(Sampled):
     density: Any
     hessians: Array
 

@@ -74,7 +74,7 @@ class LinearEquation(Equation):
         columns = np.split(np.arange(len(indices)), np.cumsum([len(group) for group in groups]))
         parts = [_derivative(g, table[:, c], d) for g, c in zip(groups, columns, strict=False)]
         operator = tuple(part for part in parts if part.coefficients.size)
-        return _Sampled(*self._shared(rule, boundary), operator, to_device(table[:, -1].max()))
+        return _LinearData(*self._shared(rule, boundary), operator, to_device(table[:, -1].max()))
 
 
 def _probed(operator: Any, indices: list[tuple[int, ...]], reach: Array, x: Array) -> Array:
@@ -111,7 +111,7 @@ def _derivative(indices: list[tuple[int, ...]], factors: Any, dimension: int) ->
     return Derivative(to_device(directions[None]), to_device(factors))
 
 
-class _Sampled(Sampled):
+class _LinearData(Sampled):
     operator: tuple[Derivative, ...]
     miss: Array
 

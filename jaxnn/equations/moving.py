@@ -17,7 +17,7 @@ FIRST_DAMPING, LEAST_DAMPING, MOST_DAMPING = 1.0, 1e-4, 1e5
 MOMENTUM = 0.6
 
 
-class _Point(NamedTuple):
+class _Trial(NamedTuple):
     """Atoms with their best coefficients, and the Gauss-Newton model in those that are `moving`."""
 
     combination: Combination
@@ -57,7 +57,7 @@ def moved(energy: Any, dictionary: Dictionary, start: Combination, judge: Any, s
     zeros = lambda *shape: jnp.zeros(shape, start.atoms.dtype)
     unknowns, unknown = movers * parameters, zeros() + jnp.inf
     moving = jnp.arange(movers) + 0 * steps
-    here = _Point(start, unknown, unknown, moving, zeros(unknowns, unknowns), zeros(unknowns))
+    here = _Trial(start, unknown, unknown, moving, zeros(unknowns, unknowns), zeros(unknowns))
     state = (0 * steps, here, zeros(capacity, parameters), zeros() + FIRST_DAMPING)
     going = lambda state: (state[0] < steps) & (state[3] < MOST_DAMPING)
     return lax.while_loop(going, attempt, state)[1].combination
@@ -65,7 +65,7 @@ def moved(energy: Any, dictionary: Dictionary, start: Combination, judge: Any, s
 
 def _point(
     energy: Any, dictionary: Dictionary, atoms: Array, count: Array, moving: Array, judge: Any
-) -> _Point:
+) -> _Trial:
     # Derivatives of atoms are differences of atoms, whose inner products are known. The step
     # balances the bias of the difference against the digits that it costs twice.
     (capacity, parameters), nudge = atoms.shape, epsilon(atoms.dtype) ** 0.25
@@ -87,7 +87,7 @@ def _point(
     target, inside = solved[:, :1], solved[:, 1:]
     combination = Combination(atoms, solve_triangular(factor, target), count)
     weights = combination.coefficients[owners]
-    return _Point(
+    return _Trial(
         combination,
         -jnp.sum(target**2),
         jnp.zeros((), atoms.dtype) if judge is None else judge.value(dictionary, combination)[0],

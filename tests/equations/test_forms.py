@@ -69,3 +69,11 @@ def test_gradients_match_finite_differences_of_finite_elements():
     at = np.array([0.0, 2.0, 1.0, 0.5])
     expected = [(theirs(at + step) - theirs(at - step)) / 2e-4 for step in 1e-4 * np.eye(4)]
     assert np.asarray(jax.grad(ours)(at)) == pytest.approx(expected, rel=0.01)
+
+
+def test_dirichlet_data_in_three_dimensions():
+    rows = np.random.default_rng(0).uniform(-1, 1, (128, 4))
+    ridges = jaxnn.ShallowNetwork(rows[:, :3], rows[:, 3] / 2, np.zeros(128), ReLU(3), 0.5, 0.8)
+    pde = elliptic(u, cube(3), boundary=mixed)
+    best = error(jaxnn.FunctionProblem(u, pde.domain), ridges)
+    assert error(pde, ridges) < 3 * best
