@@ -1,6 +1,6 @@
 """Steps a second of `train` beside a Python loop and scikit-learn, and accuracy on digits.
 
-python -m benchmarks.training [speed] [sklearn] [compile] [digits]
+python -m benchmarks.training [speed] [compile] [digits]
 """
 
 import sys
@@ -19,11 +19,10 @@ import jaxnn
 ROWS = 4096
 # Name, inputs, hidden widths, batch, steps.
 CASES = [
-    ("shallow 2-64-1", 2, 64, 128, 8192),
-    ("deep 2-64-1", 2, [64], 128, 8192),
-    ("deep 16-64-1", 16, [64], 128, 8192),
-    ("deep 16-64-64-1", 16, [64, 64], 128, 2048),
-    ("deep 64-1024-1024-1", 64, [1024, 1024], 512, 16),
+    ("shallow 2-64-1", 2, 64, 128, 4096),
+    ("deep 16-64-1", 16, [64], 128, 4096),
+    ("deep 16-64-64-1", 16, [64, 64], 128, 1024),
+    ("deep 64-1024-1024-1", 64, [1024, 1024], 512, 32),
 ]
 
 
@@ -40,7 +39,7 @@ def best_seconds(*runs):
         jax.block_until_ready(run())
         return time.perf_counter() - began
 
-    return np.min([[seconds(run) for run in runs] for _ in range(4)][1:], axis=0)
+    return np.min([[seconds(run) for run in runs] for _ in range(3)][1:], axis=0)
 
 
 def python_loop(x, y, hidden, batch, steps, optimizer):
@@ -93,13 +92,14 @@ def scikit_learn(x, y, hidden, batch, steps, optimizer):
     return run
 
 
-def compare(other, cases):
-    for name, inputs, hidden, batch, steps in cases:
+def compare():
+    for name, inputs, hidden, batch, steps in CASES:
         arguments = (*regression_data(inputs), hidden, batch, steps, optax.adam(1e-3))
-        mine, theirs = steps / best_seconds(ours(*arguments), other(*arguments))
+        runs = [make(*arguments) for make in (ours, python_loop, scikit_learn)]
+        mine, loop, other = steps / best_seconds(*runs)
         print(
-            f"{jnp.zeros(()).dtype} {name:20} batch {batch}: train {mine:8.1f} steps/s, "
-            f"{other.__name__} {theirs:8.1f}, ratio {mine / theirs:.2f}",
+            f"{jnp.zeros(()).dtype} {name:20} steps/s: train {mine:.1f}, Python loop {loop:.1f} "
+            f"({mine / loop:.2f} times), scikit-learn {other:.1f} ({mine / other:.2f} times)",
             flush=True,
         )
 
@@ -125,13 +125,11 @@ def digits():
 
 
 if __name__ == "__main__":
-    parts = sys.argv[1:] or ["speed", "sklearn", "compile", "digits"]
+    parts = sys.argv[1:] or ["speed", "compile", "digits"]
     for double in (False, True):
         jax.config.update("jax_enable_x64", double)
         if "speed" in parts:
-            compare(python_loop, CASES)
-        if "sklearn" in parts:
-            compare(scikit_learn, CASES[1:])
+            compare()
     if "compile" in parts:
         fresh_optimizer()
     if "digits" in parts:

@@ -96,8 +96,8 @@ def logistic_regression(
 def linearly_separable(x: Any, labels: Any) -> bool:
     """Whether some classifier with no hidden layer gets every label right, with no ties.
 
-    It is decided by a linear program, on the host. Gaps below about 1e-7 of the data's extent
-    count as contact.
+    Labels may be any numbers, or one-hot rows. It is decided by a linear program, on the host, in
+    which gaps below about 1e-7 of the data's extent count as contact.
 
     >>> linearly_separable([[0, 0], [1, 1], [0, 1], [1, 0]], [0, 0, 1, 1])
     False
@@ -106,8 +106,9 @@ def linearly_separable(x: Any, labels: Any) -> bool:
 
     if is_traced(x, labels):
         raise TypeError("linearly_separable runs on the host, so not under jit, vmap or grad")
-    x, labels, _ = _labelled(x, labels, None)
-    names, labels = np.unique(labels.argmax(1) if labels.ndim == 2 else labels, return_inverse=True)
+    x, labels = checked_data(x, labels)
+    labels = labels.argmax(axis=1) if labels[0].size > 1 else labels.ravel()
+    names, labels = np.unique(labels, return_inverse=True)
     classes, extent = len(names), np.ptp(x, axis=0)
     if classes == 1:
         return True

@@ -74,7 +74,7 @@ def chunk(task: Task, start: Progress, end: Int[Array, ""]) -> tuple[Progress, R
         """Steps up to the next validation. If they fail, the next pass repeats fewer of them."""
         before, record, end, _ = loop
         step, every = before.carry.step, task.validate_every
-        unmeasured = (step == 0) & jnp.isnan(before.validation_loss)
+        unmeasured = jnp.isnan(before.validation_loss) & (task.validation is not None)
         stop = jnp.where(unmeasured, 0, jnp.minimum(end, (step // every + 1) * every))
         carry, losses, finite = _steps(task, before, record.loss, first, stop)
         after = _validated(task, before._replace(carry=carry))
@@ -174,7 +174,7 @@ def _validated(task: Task, progress: Progress) -> Progress:
     Where a run is cut into chunks or calls then has no effect on what follows.
     """
     if task.validation is None:
-        return progress._replace(validation_loss=progress.best_loss)
+        return progress
     parameters, step = progress.carry.parameters, progress.carry.step
     network = eqx.nn.inference_mode(eqx.combine(parameters, task.fixed))
     loss = task.loss(network, *task.validation, None).astype(progress.best_loss.dtype)

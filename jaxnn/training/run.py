@@ -18,7 +18,7 @@ from jaxnn.core.status import Outcome
 from jaxnn.training.loop import CHUNK, Progress, Record, Task, chunk
 from jaxnn.training.result import TrainingHistory, TrainingResult, TrainingState, TrainingStatus
 
-CHUNK_SECONDS = 0.4
+CHUNK_SECONDS = 1.0
 
 
 @dataclasses.dataclass

@@ -41,7 +41,7 @@ def test_linear_separability_matches_known_cases():
     # No line cuts the middle class from the rest, yet three linear scores order them all.
     assert jaxnn.linearly_separable([0, 1, 2], [0, 1, 2])
     assert not jaxnn.linearly_separable([0, 1, 1, 2], [0, 0, 1, 1])
-    assert jaxnn.linearly_separable([0, 1, 1 + 1e-5, 2], [0, 0, 1, 1])
+    assert jaxnn.linearly_separable([0, 1, 1 + 1e-5, 2], [-1, -1, 1, 1])
 
 
 def test_initial_kinks_cross_the_data_and_deep_powers_stay_bounded():
@@ -58,3 +58,7 @@ def test_a_warm_start_is_wider_and_the_same_function():
     wide = jaxnn.warm_start(hat, x, width=10)
     assert wide.width == 10
     np.testing.assert_allclose(wide(x), hat(x), atol=1e-14)
+    sampled = jaxnn.sample_network(
+        jaxnn.GaussianSpectrum([0], 0.5), jaxnn.Box(-1, 1), jaxnn.ReLU(), neurons=8
+    )
+    np.testing.assert_allclose(jaxnn.warm_start(sampled)(x), sampled(x), atol=1e-10)
