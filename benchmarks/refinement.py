@@ -143,7 +143,11 @@ def plot():
     from matplotlib import pyplot
 
     rows = json.loads(RECORD.read_text())
-    figure, axes = pyplot.subplots(1, len(rows), figsize=(12, 3.2), layout="constrained")
+    rows = {name: row for name, row in rows.items() if "errors" in row["Adam"]}
+    size = (4 * len(rows), 3.2)
+    figure, (axes,) = pyplot.subplots(
+        1, len(rows), figsize=size, layout="constrained", squeeze=False
+    )
     for ax, (name, row) in zip(axes, rows.items(), strict=True):
         for method in ("Adam", "L-BFGS"):
             seconds = np.arange(1, PIECES + 1) * row[method]["steps"] / row[method]["pace"] / PIECES
