@@ -35,7 +35,7 @@ def _run(z, y, key, k, neurons):
     tiles = lifted.reshape(dimension + 1, -1, TILE).swapaxes(0, 1)
 
     def values(atoms, lifted):
-        if dimension > 4:
+        if dimension > 2:
             t = atoms @ lifted
         else:
             t = sum(atoms[:, axis, None] * lifted[None, axis] for axis in range(dimension + 1))

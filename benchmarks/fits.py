@@ -53,7 +53,7 @@ def run_ours(name, neurons):
 def product_flops(solution, dimension):
     """The flops of the products between candidates and atoms, which no layout can avoid."""
     width = solution.network.width
-    candidates = jaxnn.OrthogonalGreedy().candidate_count(width, dimension)
+    candidates = jaxnn.OrthogonalGreedy().candidate_count(width)
     points = points_for(width, dimension)
     return 2 * points * candidates * float(np.sum(solution.history.neurons[:-1] + candidates))
 

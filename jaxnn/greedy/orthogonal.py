@@ -19,7 +19,6 @@ from jaxnn.problems.objective import Objective
 
 SPANS: dict[str, type[ColumnSpan | GramSpan]] = {"columns": ColumnSpan, "gram": GramSpan}
 SMALL_BASIS = 2**20
-FEW_DIMENSIONS = 4
 # A round adds at most one atom for this many that are already there.
 ATOMS_PER_NEW_ATOM = 6
 # Early rounds of a large run add this share of its capacity, since those picks matter little.
@@ -93,7 +92,7 @@ class OrthogonalGreedy(Method):
         key: PRNGKeyArray,
     ) -> Span:
         capacity = len(state.atoms)
-        count = self.candidate_count(capacity, objective.dimension)
+        count = self.candidate_count(capacity)
         width = 1 if self.textbook else min(_block_width(capacity), count // 2)
         residual = state.residual(objective, dictionary)
         atoms = objective.propose(dictionary, residual, state.combination(), count, key)
@@ -108,10 +107,9 @@ class OrthogonalGreedy(Method):
             objective, dictionary, candidates, indices, jnp.minimum(worthwhile, wanted)
         )
 
-    def candidate_count(self, capacity: int, dimension: int) -> int:
-        """How many atoms a round scores. In few dimensions the sweep leaves less to choose."""
-        per_pick = 3 if dimension > FEW_DIMENSIONS else 2
-        return self.candidates or max(per_pick * _block_width(capacity), 64)
+    def candidate_count(self, capacity: int) -> int:
+        """How many atoms a round scores."""
+        return self.candidates or max(2 * _block_width(capacity), 64)
 
     def combination(self, state: Span) -> Combination:
         return state.combination()
