@@ -1,6 +1,6 @@
 """The figures of docs/sampling.md: python -m benchmarks.sampling [--float32] PART...
 
-The parts are rates, strata, kernel, transform and draws. Only the last two are timings.
+The parts are rates, strata, gains, kernel, transform and draws. Only the last two are timings.
 """
 
 import argparse
@@ -13,15 +13,15 @@ import numpy as np
 
 import jaxnn
 
-KEYS = 64
+KEYS = 32
 # Dimension, power, neurons and the slope -1/2 - min(1, k + 1/2) / d.
 STRATIFIED_RATES = [
-    (1, 0, (16, 64, 256), -1.0),
-    (1, 1, (8, 20, 48), -1.5),
-    (2, 0, (32, 128, 512), -0.75),
-    (2, 1, (32, 128, 512), -1.0),
-    (3, 0, (64, 256, 1024), -0.67),
-    (3, 1, (64, 256, 1024), -0.83),
+    (1, 0, (16, 256), -1.0),
+    (1, 1, (8, 48), -1.5),
+    (2, 0, (32, 512), -0.75),
+    (2, 1, (32, 512), -1.0),
+    (3, 0, (64, 1024), -0.67),
+    (3, 1, (64, 1024), -0.83),
 ]
 
 
@@ -54,8 +54,8 @@ def slope(dimension, activation, sizes, stratified, keys=KEYS):
 
 def rates():
     for d in (1, 10, 100):
-        for activation in (jaxnn.Cosine(), jaxnn.ReLU(1), jaxnn.ReLU(3), jaxnn.Tanh()):
-            found = slope(d, activation, (32, 1024), False, 200)
+        for activation in (jaxnn.Cosine(), jaxnn.ReLU(1), jaxnn.Tanh()):
+            found = slope(d, activation, (32, 512), False, 128)
             print(f"plain d={d} {activation}: slope {found:.2f}", flush=True)
 
 
@@ -63,6 +63,9 @@ def strata():
     for d, k, sizes, predicted in STRATIFIED_RATES:
         found = slope(d, jaxnn.ReLU(k), sizes, True)
         print(f"stratified d={d} k={k}: slope {found:.2f}, predicted {predicted}", flush=True)
+
+
+def gains():
     domains = jaxnn.Ball([0, 0], 1), jaxnn.Box([-1, -1], [1, 1])
     for activation in (jaxnn.Cosine(), *map(jaxnn.ReLU, range(4))):
         ratios = [
@@ -71,7 +74,11 @@ def strata():
             for domain in domains
             for spectrum in (jaxnn.GaussianSpectrum([0.2, -0.1], scale) for scale in (0.3, 1))
         ]
-        print(f"{activation}: disc 0.3, disc 1, square 0.3, square 1:", np.round(ratios, 3))
+        print(
+            f"{activation}: disc 0.3, disc 1, square 0.3, square 1:",
+            np.round(ratios, 3),
+            flush=True,
+        )
 
 
 def kernel():
@@ -177,7 +184,7 @@ def draws():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (rates, strata, kernel, transform, draws)}
+    parts = {part.__name__: part for part in (rates, strata, gains, kernel, transform, draws)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--float32", action="store_true")

@@ -6,6 +6,7 @@ Angles are in turns, so that taking away whole periods is exact.
 import functools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -23,7 +24,7 @@ def cos_turns(turns: Array) -> Array:
     """cos(2 pi turns), to an absolute error of a few roundings."""
     to_zero = 0.25 - jnp.abs(turns - jnp.round(turns))
     terms = SINE_TERMS[max(turns.dtype.itemsize, 4)]
-    return to_zero * _horner(_sine_series(terms), to_zero * to_zero)
+    return to_zero * horner(_sine_series(terms), to_zero * to_zero)
 
 
 @cos_turns.defjvp
@@ -40,15 +41,19 @@ def arcsin_turns(sine: Array) -> Array:
     """arcsin(sine) / (2 pi), with `sine` clipped into (-1, 1)."""
     gap = jnp.maximum(1 - jnp.abs(sine), jnp.finfo(sine.dtype).tiny ** 0.5)
     series = _arcsine_series(ARCSINE_TERMS[sine.dtype.itemsize])
-    size = 0.25 - jnp.sqrt(gap) * _horner(series, gap)
+    size = 0.25 - jnp.sqrt(gap) * horner(series, gap)
     return jnp.where(sine < 0, -size, size)
 
 
-def _horner(coefficients: Sequence[float], x: Array) -> Array:
-    total = coefficients[-1] * x + coefficients[-2]
-    for coefficient in coefficients[-3::-1]:
-        total = total * x + coefficient
-    return total
+def horner(coefficients: Sequence[Any], x: Array) -> Array:
+    """The polynomial with these coefficients, lowest power first."""
+    # Even and odd powers form two chains, which a processor works on at once.
+    squared = x * x
+    even, odd = (
+        functools.reduce(lambda total, term: total * squared + term, coefficients[start::2][::-1])
+        for start in (0, 1)
+    )
+    return even + odd * x
 
 
 @functools.cache

@@ -82,7 +82,7 @@ class CosineConstruction(Construction):
 
     def units(self, target: Target, seeds: Seeds) -> Units:
         if not target.m:
-            return Units(*target.spectrum.waves(seeds, 0))
+            return Units(*target.spectrum.waves(seeds, 0)[:3])
         # The weight 1 + |w| belongs to the norm, so it takes the frequencies of x.
         waves = sobolev_waves(target.spectrum.transformed(1, target.scale, 0), seeds, target.m)
-        return Units(waves.frequencies * jnp.reshape(target.scale, (1, -1)), *waves[1:])
+        return Units(waves.frequencies * jnp.reshape(target.scale, (1, -1)), *waves[1:3])

@@ -75,28 +75,27 @@ def neurons_needed(
         raise TypeError("neurons_needed needs a tolerance: give atol or rtol")
     if is_traced(spectrum, domain, atol, rtol):
         raise TypeError("neurons_needed returns an array size, so it cannot be traced")
-    with jax.ensure_compile_time_eval():
-        tolerance = 0.0
-        if atol is not None:
-            tolerance = float(positive_number("atol", atol)) / math.exp(domain.log_volume / 2)
-        if rtol is not None:
-            relative = float(positive_number("rtol", rtol)) * float(_size(spectrum, domain, m))
-            tolerance = max(tolerance, relative)
-        errors = lambda count: map(float, _noise_and_bias(spectrum, domain, activation, m, count))
-        count, (noise, bias) = 1, errors(1)
-        if tolerance == 0 < noise:
-            raise ValueError("the function is zero on the domain, so rtol cannot be met: give atol")
-        if not isinstance(construction, BoundedConstruction):
-            return (construction.order + 1) * (math.ceil((noise / tolerance) ** 2) if noise else 1)
-        while (error := math.hypot(noise / math.sqrt(count), bias)) > tolerance:
-            # No error falls faster than count^(-1/2), so this step does not overshoot.
-            count = max(4 * count, int(count * (error / tolerance) ** 2))
-            if count > MOST_BOUNDED_UNITS:
-                raise ValueError(
-                    f"this tolerance takes over {MOST_BOUNDED_UNITS} neurons of an activation that "
-                    "is only bounded, whose error falls like neurons^(-1/4): loosen it"
-                )
-            noise, bias = errors(count)
+    tolerance = 0.0
+    if atol is not None:
+        tolerance = float(positive_number("atol", atol)) / math.exp(domain.log_volume / 2)
+    if rtol is not None:
+        relative = float(positive_number("rtol", rtol)) * float(_size(spectrum, domain, m))
+        tolerance = max(tolerance, relative)
+    errors = lambda count: map(float, _noise_and_bias(spectrum, domain, activation, m, count))
+    count, (noise, bias) = 1, errors(1)
+    if tolerance == 0 < noise:
+        raise ValueError("the function is zero on the domain, so rtol cannot be met: give atol")
+    if not isinstance(construction, BoundedConstruction):
+        return (construction.order + 1) * (math.ceil((noise / tolerance) ** 2) if noise else 1)
+    while (error := math.hypot(noise / math.sqrt(count), bias)) > tolerance:
+        # No error falls faster than count^(-1/2), so this step does not overshoot.
+        count = max(4 * count, int(count * (error / tolerance) ** 2))
+        if count > MOST_BOUNDED_UNITS:
+            raise ValueError(
+                f"this tolerance takes over {MOST_BOUNDED_UNITS} neurons of an activation that "
+                "is only bounded, whose error falls like neurons^(-1/4): loosen it"
+            )
+        noise, bias = errors(count)
     return (construction.order + 1) * count
 
 
@@ -118,7 +117,7 @@ def _noise_and_bias(
 ) -> tuple[Array, Array]:
     """The error of one unit and a bound on the bias, each over the root of the domain's volume."""
     construction, exact = construction_for(activation), isinstance(activation, Cosine)
-    target = target_on(spectrum, domain, m, count)
+    target = target_on(spectrum, domain, m, count, is_round=False)
     seeds = sobol_seeds(UNITS, domain.dimension, jax.random.key(0), mirrored=not exact)
     units = construction.units(target, seeds)
     size = jax.lax.stop_gradient(jnp.abs(units.coefficients).mean())

@@ -13,6 +13,8 @@ from jaxtyping import Array
 from jaxnn.core.checks import is_traced, positive_number
 from jaxnn.core.sums import map_over_points
 from jaxnn.sampling.radial import LOGITS, RadialSpectrum, chi_moment
+from jaxnn.sampling.seeds import Seeds
+from jaxnn.sampling.spectrum import Waves
 
 # The levels of the quantile tables, and one minus them without cancellation.
 BELOW, ABOVE = 1 / (1 + np.exp(-LOGITS)), 1 / (1 + np.exp(LOGITS))
@@ -37,6 +39,11 @@ class GaussianSpectrum(RadialSpectrum):
 
     def log_quantiles(self, s: float) -> np.ndarray:
         return _chi_quantiles(self.dimension + s)
+
+    def waves(self, seeds: Seeds, s: float) -> Waves:
+        if s or seeds.normals is None:
+            return super().waves(seeds, s)
+        return self.waves_at(seeds.normals)
 
 
 class MaternSpectrum(RadialSpectrum):

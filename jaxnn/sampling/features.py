@@ -8,11 +8,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxnn.core.checks import is_traced, random_key, whole_number
-from jaxnn.core.linear_algebra import matmul
+from jaxnn.core.linear_algebra import project
 from jaxnn.core.memory import require_memory
 from jaxnn.core.trigonometry import TURN, cos_turns
 from jaxnn.networks.network import Network
-from jaxnn.sampling.seeds import Seeds, independent_seeds, orthogonal_seeds, sobol_seeds
+from jaxnn.sampling.seeds import Seeds, independent_seeds, orthogonal_seeds, separately, sobol_seeds
 from jaxnn.sampling.spectrum import Spectrum, require_spectrum
 
 SEEDS: dict[str, Callable[..., Seeds]] = {
@@ -20,8 +20,6 @@ SEEDS: dict[str, Callable[..., Seeds]] = {
     "orthogonal": orthogonal_seeds,
     "independent": independent_seeds,
 }
-# Up to this dimension the products fuse with the cosine, and the result is written only once.
-FUSED_DIMENSION = 16
 # How far, relative to its mass, a kernel's peak may be below it through quadrature error.
 PEAK_TOLERANCE = 0.01
 
@@ -47,15 +45,10 @@ class FourierFeatures(Network):
 
     def on_rows(self, x: Float[Array, "N d"]) -> Float[Array, "N features"]:
         require_memory(f"{self.width} features of {len(x)} points", len(x) * self.width)
-        rates, turns, x = jax.lax.optimization_barrier(
-            (self.frequencies.T / TURN, self.phases[None, :] / TURN, x - self.center[None, :])
+        rates, turns, x = separately(
+            lambda: (self.frequencies.T / TURN, self.phases / TURN, x - self.center[None, :])
         )
-        if self.dimension > FUSED_DIMENSION:
-            turns = turns + matmul(x, rates)
-        else:
-            for axis in range(self.dimension):
-                turns = turns + x[:, axis, None] * rates[None, axis]
-        return self.amplitudes[None, :] * cos_turns(turns)
+        return self.amplitudes[None, :] * cos_turns(project(x, rates.T) + turns[None, :])
 
 
 def fourier_features(

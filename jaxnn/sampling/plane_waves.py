@@ -59,7 +59,7 @@ class PlaneWaves(Spectrum):
         )
         signs = jnp.where(seeds.directions[:, -1] < 0, -1, 1)
         frequencies = signs[:, None] * self.frequencies[chosen]
-        return Waves(frequencies, signs * phases[chosen], masses[chosen] / chances)
+        return Waves.of(frequencies, signs * phases[chosen], masses[chosen] / chances)
 
     def transformed(self, factor: Any, stretch: Any, shift: Any) -> "PlaneWaves":
         frequencies = self.frequencies / jnp.reshape(stretch, (1, -1))

@@ -2,6 +2,7 @@
 
 import abc
 import math
+from collections.abc import Callable
 from typing import Any
 
 import equinox as eqx
@@ -11,8 +12,8 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from jaxnn.core.checks import finite_array, float_dtype, is_traced, to_device
-from jaxnn.core.linear_algebra import matmul, project
-from jaxnn.sampling.seeds import Seeds
+from jaxnn.core.linear_algebra import matmul
+from jaxnn.sampling.seeds import Seeds, row_products, separately
 from jaxnn.sampling.spectrum import Spectrum, Waves, lengths, one_number, per_axis
 
 # The quantiles of log |w| are nearly straight in the level's logit, so this grid gives 7 digits.
@@ -77,17 +78,37 @@ class RadialSpectrum(Spectrum):
 
     def waves(self, seeds: Seeds, s: float) -> Waves:
         inverse, directions = self._inverse_scale, seeds.directions
-        if inverse.ndim and s:
-            directions, weights = _leaning(directions, lax.stop_gradient(inverse), s)
-            directions = _times(directions, inverse)
-            masses = jnp.abs(self.amplitude) * self.unit_moment(s) * weights
-            masses *= lengths(directions) ** (int(s) if s % 1 == 0 else s)
+        radii = _quantile(self.log_quantiles(s), seeds.levels)
+        masses = jnp.full_like(radii, jnp.abs(self.amplitude) * self.unit_moment(s))
+        if inverse.ndim == 0:
+            stretches = inverse
         else:
+            if s:
+                directions, weights = _leaning(directions, lax.stop_gradient(inverse), s)
+                masses *= weights
             directions = _times(directions, inverse)
-            masses = jnp.full_like(seeds.levels, self.mass(s))
-        frequencies = _quantile(self.log_quantiles(s), seeds.levels)[:, None] * directions
-        phases = jnp.pi * (self.amplitude < 0) - project(frequencies, self.center[None, :])[:, 0]
-        return Waves(frequencies, phases, masses)
+            stretches = lengths(directions)
+            directions /= stretches[:, None]
+        radii *= stretches
+        masses *= stretches ** (int(s) if s % 1 == 0 else s)
+        phases = self._phases(radii * row_products(directions, self.center))
+        return Waves(radii[:, None] * directions, phases, masses, radii, directions)
+
+    def waves_at(self, unit_frequencies: Callable[[], Float[Array, " n*d"]]) -> Waves:
+        """The waves of frequencies that are drawn from |uh| at unit length scale."""
+        inverse, shape = self._inverse_scale, (-1, self.dimension)
+        # One flat array vectorises in any dimension.
+        if inverse.ndim or self.dimension == 1:
+            frequencies = _times(separately(unit_frequencies).astype(float).reshape(shape), inverse)
+        else:
+            frequencies = separately(lambda: unit_frequencies().astype(float) * inverse).reshape(
+                shape
+            )
+        phases = self._phases(row_products(frequencies, self.center))
+        return Waves.of(frequencies, phases, jnp.full_like(phases, jnp.abs(self.amplitude)))
+
+    def _phases(self, products_with_center: Array) -> Array:
+        return jnp.pi * (self.amplitude < 0) - products_with_center
 
     def transformed(self, factor: Any, stretch: Any, shift: Any) -> "RadialSpectrum":
         rows = jnp.reshape(stretch, (-1, 1)) if self.length_scale.ndim == 2 else stretch
@@ -130,7 +151,7 @@ def _leaning(directions: Array, inverse: Array, s: float) -> tuple[Array, Array]
         lean = jnp.sqrt(1 + s * unit**2 / jnp.sum(unit**2))
     lean /= jnp.exp(jnp.mean(jnp.log(jnp.diag(lean) if lean.ndim == 2 else lean)))
     moved = _times(directions, lean)
-    shrink = lax.rsqrt(jnp.sum(moved**2, axis=1))
+    shrink = lax.rsqrt(row_products(moved, moved))
     return moved * shrink[:, None], shrink ** directions.shape[1]
 
 

@@ -17,7 +17,7 @@ from jaxnn.core.trigonometry import TURN, arcsin_turns, cos_turns, sin_turns
 from jaxnn.networks.shallow import ShallowNetwork
 from jaxnn.networks.taylor import TaylorNetwork, taylor_polynomial
 from jaxnn.sampling.construction import Construction, Target, Units
-from jaxnn.sampling.seeds import Seeds, sobol_seeds
+from jaxnn.sampling.seeds import Seeds, separately, sobol_seeds
 from jaxnn.sampling.strata import MOST_STRATIFIED_DIMENSIONS, POOL_PER_NEURON, resampled
 
 # Below this frequency, in turns, inverting the integral of |cos| loses digits and gains little.
@@ -39,8 +39,7 @@ class ReLUConstruction(Construction):
 
     def units(self, target: Target, seeds: Seeds, uniform_offsets: bool = False) -> Units:
         waves = target.spectrum.waves(seeds, self.k + 1)
-        radii = waves.radii
-        rates, starts = radii * (1 / TURN), waves.phases * (1 / TURN) + (self.k + 1) / 4
+        rates, starts = waves.radii * (1 / TURN), waves.phases * (1 / TURN) + (self.k + 1) / 4
         offsets, factors = seeds.offsets, cos_turns(rates * seeds.offsets + starts)
         if not uniform_offsets:
             fast = rates > SLOWEST_INVERTED
@@ -49,8 +48,9 @@ class ReLUConstruction(Construction):
                 jnp.where(fast, drawn[0], offsets),
                 jnp.where(fast, drawn[1], factors),
             )
-        directions = waves.frequencies / jnp.where(radii > 0, radii, 1)[:, None]
-        return Units(directions, -offsets, 2 / math.factorial(self.k) * waves.masses * factors)
+        return Units(
+            waves.directions, -offsets, 2 / math.factorial(self.k) * waves.masses * factors
+        )
 
     def stratified_units(self, target: Target, key: PRNGKeyArray) -> Units:
         count, dimension = target.count, target.spectrum.dimension
@@ -60,7 +60,8 @@ class ReLUConstruction(Construction):
         # faster than the strata do, and the pool need not grow faster than the network.
         pool_key, key = jax.random.split(light_key(key))
         size = 1 << (POOL_PER_NEURON * count - 1).bit_length()
-        pool = self.units(target, sobol_seeds(size, dimension, pool_key), uniform_offsets=True)
+        seeds = sobol_seeds(size, dimension, pool_key)
+        pool = separately(lambda: self.units(target, seeds, uniform_offsets=True))
         return resampled(pool, count, key)
 
     def completed(self, target: Target, ridges: ShallowNetwork) -> TaylorNetwork:

@@ -5,12 +5,14 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from jaxnn.core.checks import random_key, to_device, whole_number
+from jaxnn.core.checks import is_traced, random_key, to_device, whole_number
 from jaxnn.core.linear_algebra import padded_to
 from jaxnn.core.memory import require_memory
 from jaxnn.domains.ball import Ball
+from jaxnn.domains.box import Box
 from jaxnn.domains.domain import Domain, require_domain
 from jaxnn.networks.activations import AbstractActivation, ReLU, require_activation
 from jaxnn.networks.shallow import ShallowNetwork
@@ -51,7 +53,16 @@ def sample_network(
     pooled = pooled and domain.dimension <= MOST_STRATIFIED_DIMENSIONS
     numbers = 4 * neurons * (domain.dimension + 2) * (2 * POOL_PER_NEURON if pooled else 1)
     require_memory(f"sampling {neurons} neurons", numbers)
-    return _sample(spectrum, domain, random_key(key), activation, neurons, m, bool(stratified))
+    return _sample(
+        spectrum,
+        domain,
+        random_key(key),
+        activation,
+        neurons,
+        m,
+        bool(stratified),
+        _is_round(domain),
+    )
 
 
 def checked_request(
@@ -73,16 +84,23 @@ def checked_request(
     return construction, m
 
 
-def target_on(spectrum: Spectrum, domain: Domain, m: int, count: int) -> Target:
+def _is_round(domain: Domain) -> bool:
+    """Whether the domain's coordinates are known to scale every axis alike."""
+    if isinstance(domain, Box) and not is_traced(domain):
+        return not np.ptp(np.asarray(domain.upper) - np.asarray(domain.lower))
+    return isinstance(domain, Ball) or domain.dimension == 1
+
+
+def target_on(spectrum: Spectrum, domain: Domain, m: int, count: int, is_round: bool) -> Target:
     """The spectrum in the domain's coordinates."""
     center, scale = jax.lax.stop_gradient(domain.coordinates())
-    if isinstance(domain, Ball) or domain.dimension == 1:
+    if is_round:
         scale = scale[0]  # An isotropic spectrum then stays so, and is faster to draw from.
     moved = spectrum.transformed(1, 1, -center).transformed(1, 1 / scale, 0)
     return Target(moved, center, scale, m, count)
 
 
-@functools.partial(jax.jit, static_argnums=(3, 4, 5, 6))
+@functools.partial(jax.jit, static_argnums=(3, 4, 5, 6, 7))
 def _sample(
     spectrum: Spectrum,
     domain: Domain,
@@ -91,9 +109,10 @@ def _sample(
     neurons: int,
     m: int,
     stratified: bool,
+    is_round: bool,
 ) -> Any:
     construction = construction_for(activation)
-    target = target_on(spectrum, domain, m, neurons // (construction.order + 1))
+    target = target_on(spectrum, domain, m, neurons // (construction.order + 1), is_round)
     if stratified:
         units = construction.stratified_units(target, key)
     else:

@@ -22,7 +22,7 @@ from jaxnn.core.checks import (
 )
 from jaxnn.core.memory import require_memory
 from jaxnn.networks.network import Network
-from jaxnn.sampling.seeds import Seeds, choose, independent_seeds, sobol_seeds
+from jaxnn.sampling.seeds import Seeds, choose, independent_seeds, row_products, sobol_seeds
 
 QUADRATURE_WAVES = 2**16
 
@@ -38,15 +38,19 @@ class Waves(NamedTuple):
     frequencies: Float[Array, "n d"]
     phases: Float[Array, " n"]
     masses: Float[Array, " n"]
+    radii: Float[Array, " n"]
+    directions: Float[Array, "n d"]
 
-    @property
-    def radii(self) -> Float[Array, " n"]:
-        """The length of each frequency."""
-        return lengths(self.frequencies)
+    @classmethod
+    def of(cls, frequencies: Array, phases: Array, masses: Array) -> "Waves":
+        """The waves, with the length and the unit direction of each frequency."""
+        radii = lengths(frequencies)
+        directions = frequencies / jnp.where(radii > 0, radii, 1)[:, None]
+        return cls(frequencies, phases, masses, radii, directions)
 
     def replaced(self, mask: Array, others: "Waves") -> "Waves":
         """These waves, with `others` where `mask` holds."""
-        masks = (mask[:, None], mask, mask)
+        masks = (mask.reshape(-1, *[1] * (part.ndim - 1)) for part in self)
         return Waves(*map(jnp.where, masks, others, self))
 
 
@@ -195,7 +199,7 @@ def per_axis(name: str, value: Any, dimension: int, positive: bool = False) -> A
 
 def lengths(vectors: Array) -> Array:
     """The length of each row, with a finite gradient at zero."""
-    squared = jnp.sum(vectors**2, axis=-1)
+    squared = row_products(vectors, vectors)
     return jnp.where(squared > 0, jnp.sqrt(jnp.where(squared > 0, squared, 1)), 0)
 
 

@@ -58,7 +58,7 @@ class SpectrumSum(Spectrum):
         def fill(waves: Waves, part: Spectrum, index: Array) -> Waves:
             return waves.replaced(chosen == index, part.waves(seeds._replace(levels=levels), s))
 
-        waves = self._fold(fill, Waves(seeds.directions, levels, levels))
+        waves = self._fold(fill, Waves.of(seeds.directions, levels, levels))
         return waves._replace(masses=waves.masses / chances)
 
     def transformed(self, factor: Any, stretch: Any, shift: Any) -> "SpectrumSum":

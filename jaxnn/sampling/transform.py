@@ -96,7 +96,7 @@ class TransformSpectrum(Spectrum):
         frequencies = waves.frequencies / self.stretch.reshape(1, -1)
         turned = jnp.pi * (self.amplitude < 0) - project(frequencies, self.center[None, :])[:, 0]
         masses = jnp.abs(self.amplitude) * waves.masses * (lengths(frequencies) / waves.radii) ** s
-        return Waves(frequencies, waves.phases + turned, masses)
+        return Waves.of(frequencies, waves.phases + turned, masses)
 
     def transformed(self, factor: Any, stretch: Any, shift: Any) -> "TransformSpectrum":
         new = (shift + stretch * self.center, stretch * self.stretch, factor * self.amplitude)
@@ -104,7 +104,7 @@ class TransformSpectrum(Spectrum):
 
     def _integrated(self, y: Float[Array, "N d"]) -> Float[Array, " N"]:
         seeds = quadrature_seeds(self.dimension)
-        frequencies, phases, masses = self._unit_waves(seeds, 0)
+        frequencies, phases, masses, *_ = self._unit_waves(seeds, 0)
         return ShallowNetwork(frequencies, phases, masses / len(masses), Cosine()).on_rows(y)
 
     def _unit_waves(self, seeds: Seeds, s: float) -> Waves:
@@ -122,7 +122,7 @@ class TransformSpectrum(Spectrum):
         picked = jnp.sum(sizes[:-1] < (pick * sizes[-1])[None, :], axis=0), jnp.arange(len(chosen))
         log_area = math.log(2 * shells.step) + d / 2 * math.log(math.pi) - math.lgamma(d / 2)
         log_masses = jnp.log(sizes[-1] / (len(sizes) * chances)) + (d + s) * log_radii + log_area
-        return Waves(frequencies[picked], jnp.angle(values[picked]), jnp.exp(log_masses))
+        return Waves.of(frequencies[picked], jnp.angle(values[picked]), jnp.exp(log_masses))
 
 
 def _hashed(levels: Array) -> Array:
