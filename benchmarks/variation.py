@@ -76,9 +76,12 @@ def random_features_error(box, neurons):
 
 
 def smooth():
-    for (name, box), neurons in itertools.product(BOXES.items(), (128, 256)):
-        errors = [approximate(analytic, box, d, neurons=neurons) for d in SMOOTH.values()]
-        cells = [f"{d} {e.relative_error:.1e}" for d, e in zip(SMOOTH, errors, strict=True)]
+    for neurons, (name, box) in itertools.product((128, 256), BOXES.items()):
+        cells = []
+        for label, dictionary in SMOOTH.items():
+            run = functools.partial(approximate, analytic, box, dictionary, neurons=neurons)
+            solution, seconds = timed(run)
+            cells.append(f"{label} {solution.relative_error:.1e} in {seconds:.1f} s")
         print(name, neurons, *cells, f"swimnetworks {swim_error(box, neurons):.1e}")
 
 

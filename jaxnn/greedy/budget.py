@@ -5,7 +5,6 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxnn.core.checks import epsilon
-from jaxnn.core.status import Outcome
 
 # The weight of the newest step in the running means.
 NEWEST = 0.25
@@ -46,8 +45,3 @@ class Pressure(eqx.Module):
         """
         gap = self.reach - self.held
         return (gap < 0.75 * self.squared_error) & (gap < self.held)
-
-    def outcome(self, outcome: Array) -> Array:
-        """The driver's outcome, or the budget if that is the better reason for ending."""
-        ended = (outcome == Outcome.NEURONS_USED.value) | (outcome == Outcome.NO_IMPROVEMENT.value)
-        return jnp.where(ended & self.binds.any(), Outcome.BUDGET_TOO_SMALL.value, outcome)

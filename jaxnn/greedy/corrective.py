@@ -5,9 +5,10 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.scipy.linalg import solve_triangular
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxnn.core.checks import epsilon
+from jaxnn.core.keys import light_key
 from jaxnn.core.linear_algebra import diagonal, matmul, padded_to, stable_cholesky
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.greedy.budget import Pressure, within
@@ -20,6 +21,7 @@ from jaxnn.problems.objective import Objective
 ATOMS_PER_NEW_ATOM = 6
 # Atoms near the span promise huge gains, which must not crowd out all the others.
 WEAKEST_SHARE = 1e-6
+TRIAL_ATOMS, TRIAL_ROUNDS = 64, 16
 
 
 class Corrected(eqx.Module):
@@ -29,6 +31,11 @@ class Corrected(eqx.Module):
     gram: Float[Array, "capacity capacity"]
     loads: Float[Array, "capacity c"]
     pressure: Pressure
+
+    @property
+    def held_back(self) -> Bool[Array, " c"]:
+        """Whether the budget is too small for each output."""
+        return self.pressure.binds
 
     @classmethod
     def of(
@@ -134,6 +141,30 @@ class Corrected(eqx.Module):
         noise = 64 * epsilon(among.dtype) * squares + jnp.maximum(-diagonal(schur), 0)
         schur = jnp.where(useful[:, None] & useful[None, :], schur + jnp.diag(noise), 0)
         return Candidates(atoms, surplus, schur, squares, projections)
+
+
+def proves_too_small(
+    objective: Objective, dictionary: Dictionary, like: Combination, budget: Float[Array, " c"]
+) -> Bool[Array, " c"]:
+    """Whether a short corrective run shows that the budget cannot reach the target.
+
+    Relaxed steps converge too slowly to show it themselves: at half the norm, not in 256 steps.
+    """
+    empty = jax.tree.map(jnp.zeros_like, like.with_capacity(1))
+
+    def one_round(number: Array, state: Corrected) -> Corrected:
+        key = jax.random.fold_in(light_key(jax.random.key(0)), number)
+        atoms = dictionary.strongest(state.iterate.residual, state.iterate.combination, 48, key)
+        return state.with_best_of(objective, dictionary, atoms, budget, 16, jnp.array(16), True)
+
+    first = Corrected.of(objective, dictionary, empty, TRIAL_ATOMS)
+    last = lax.fori_loop(0, TRIAL_ROUNDS, one_round, first)
+    fit = last.iterate.combination.coefficients
+    energy = jnp.sum(fit * matmul(last.gram, fit), axis=0)
+    held = jnp.sum(fit * last.loads, axis=0) - energy
+    # Noise also uses up any budget, but more budget would remove little of it.
+    matters = held > 0.05 * jnp.minimum(squared_error(objective, last.iterate.residual), energy)
+    return last.held_back & matters
 
 
 def _rows(array: jax.Array, source: Array) -> Array:

@@ -5,12 +5,13 @@ from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxnn.core.checks import positive_number, to_device
+from jaxnn.core.status import Outcome
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.greedy.budget import Pressure, within
-from jaxnn.greedy.corrective import Corrected
+from jaxnn.greedy.corrective import Corrected, proves_too_small
 from jaxnn.greedy.method import Method
 from jaxnn.greedy.stepwise import CANDIDATES, Iterate, several_steps, squared_error
 from jaxnn.problems.objective import Objective
@@ -37,8 +38,10 @@ class RelaxedGreedy(Method):
     def start(
         self, objective: Objective, dictionary: Dictionary, start: Combination, capacity: int
     ) -> "Relaxed | Corrected":
-        kind = Corrected if self.corrective else Relaxed
-        return kind.of(objective, dictionary, start, capacity)
+        if self.corrective:
+            return Corrected.of(objective, dictionary, start, capacity)
+        budget = self.l1_bound / objective.output_scale
+        return Relaxed.of(objective, dictionary, start, capacity, budget)
 
     def step(
         self,
@@ -54,7 +57,8 @@ class RelaxedGreedy(Method):
         return state.iterate.combination
 
     def outcome(self, objective: Objective, state: "Relaxed | Corrected", outcome: Array) -> Array:
-        return state.pressure.outcome(outcome)
+        ended = (outcome == Outcome.NEURONS_USED.value) | (outcome == Outcome.NO_IMPROVEMENT.value)
+        return jnp.where(ended & state.held_back.any(), Outcome.BUDGET_TOO_SMALL.value, outcome)
 
 
 class Relaxed(eqx.Module):
@@ -64,10 +68,21 @@ class Relaxed(eqx.Module):
     held: Float[Array, " c"]
     energy: Float[Array, " c"]
     pressure: Pressure
+    short_from_the_start: Bool[Array, " c"]
+
+    @property
+    def held_back(self) -> Bool[Array, " c"]:
+        """Whether the budget is too small for each output."""
+        return self.pressure.binds | self.short_from_the_start
 
     @classmethod
     def of(
-        cls, objective: Objective, dictionary: Dictionary, start: Combination, capacity: int
+        cls,
+        objective: Objective,
+        dictionary: Dictionary,
+        start: Combination,
+        capacity: int,
+        budget: Array,
     ) -> "Relaxed":
         """The state at `start`, with room for `capacity` atoms."""
         residual = objective.residual(dictionary, start)
@@ -76,7 +91,8 @@ class Relaxed(eqx.Module):
             for terms in (residual, objective.terms)
         )
         iterate = Iterate(start.with_capacity(capacity), residual)
-        return cls(iterate, held, load - held, Pressure.none(held))
+        short = proves_too_small(objective, dictionary, start, budget)
+        return cls(iterate, held, load - held, Pressure.none(held), short)
 
     def after(
         self,
@@ -115,4 +131,5 @@ class Relaxed(eqx.Module):
             held + t * (reach - held - overlap + energy) - t**2 * distance,
             energy + 2 * t * (overlap - energy) + t**2 * distance,
             self.pressure.after(reaches.max(axis=0), held, squared_error(objective, residual)),
+            self.short_from_the_start,
         )

@@ -31,7 +31,7 @@ def test_relaxed_greedy_keeps_its_budget_and_its_bound():
     assert solution.status == Outcome.NEURONS_USED
 
 
-@pytest.mark.parametrize("budget", [0.01, 0.5, 1])
+@pytest.mark.parametrize("budget", [0.01, 0.5, 1, 1.4])
 def test_a_budget_that_is_too_small_is_the_status(budget):
     method = RelaxedGreedy(budget)
     solution = jaxnn.approximate(three_ramps, SMALL_DISC, OWN, neurons=64, method=method)
