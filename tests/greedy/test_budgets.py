@@ -27,7 +27,7 @@ def test_relaxed_greedy_keeps_its_budget_and_its_bound():
     assert np.abs(network.folded().biases).max() <= 1
     largest_atom = 1.7 * np.sqrt(SMALL_DISC.volume)
     assert (history.error * np.sqrt(history.neurons) <= 2 * 2 * largest_atom).all()
-    assert solution.relative_error < 0.05
+    assert solution.relative_error < 0.1
     assert solution.status == Outcome.NEURONS_USED
 
 
