@@ -23,6 +23,8 @@ MOST_PROBES = 512
 CAPTURED = 0.6
 # Fewer atoms than this say nothing about the rate.
 FEWEST_ATOMS = 12
+# Until then the error is the size of the solution, and at least this in the units of the data.
+FIRST_GUESS = 0.01
 # The squared error is taken to fall by a factor in this range when the atoms double.
 DECAY = (1 / 64, 0.6)
 
@@ -47,8 +49,9 @@ class Estimate(Objective):
         reference = estimate.reference
         model = reference.model(dictionary, at) if hasattr(reference, "model") else reference
         count = min(max(len(at.atoms) // 2, 32), MOST_PROBES)
-        # A solution that was shifted to mean zero is far from the single point that pinned it.
-        residual = tuple(term for term in model.residual(dictionary, at) if len(term.weights) > 1)
+        # The search needs a residual that is orthogonal to the span, or it finds the span again.
+        searched = at if self.solver is None else projected(model, dictionary, at, False)
+        residual = model.residual(dictionary, searched)
         probes = model.propose(dictionary, residual, at, count, light_key(self.key))
         before = Combination(
             jnp.concatenate([probes, at.atoms]),
@@ -74,7 +77,7 @@ class Estimate(Objective):
         shift = SHIFT * epsilon(gains.dtype)
         errors = jnp.where(late <= shift * gains.sum(), 0, late * decay / (1 - decay))[None]
         loaded = jnp.stack([(term.values != 0).any() for term in self.reference.terms]).any()
-        unknown = sizes + loaded * shift
+        unknown = jnp.maximum(sizes, jnp.where(loaded, FIRST_GUESS, 0))
         errors = jnp.where(current.count < FEWEST_ATOMS, unknown, errors)
 
         newest = _between(current, 7 / 8, 1)
