@@ -43,7 +43,7 @@ class GreedyRegressor(base.MultiOutputMixin, base.RegressorMixin, base.BaseEstim
         neurons: int = 256,
         rtol: float | None = None,
         method: Any = None,
-        refine: bool | None = None,
+        refine: bool = False,
         validation: Any = None,
         dtype: Any = "float64",
         random_state: Any = 0,
