@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
@@ -80,8 +81,8 @@ def compress(
 class _Seeded(RidgeDictionary):
     """A ridge dictionary that also proposes a network's own neurons, the heavy ones most often."""
 
-    seeds: Float[Array, "n d+1"]
-    log_masses: Float[Array, " n"]
+    seeds: Float[Array, "n d+1"] = eqx.field(kw_only=True)
+    log_masses: Float[Array, " n"] = eqx.field(kw_only=True)
 
     def __init__(self, network: ShallowNetwork, domain: Domain) -> None:
         super().__init__(network.activation)
