@@ -92,7 +92,7 @@ def test_spectrum_of_matches_and_reports_its_error():
     f, box = lambda x: 1e9 * jnp.exp(x[0]) * jnp.sin(x[1] / 50), jaxnn.Box([0, 100], [1, 300])
     spectrum = jaxnn.spectrum_of(f, box)
     assert spectrum.relative_error < 1e-6
-    assert spectrum.error == pytest.approx(jaxnn.error(f, spectrum, box.gauss(8)), 0.3)
+    assert spectrum.error == pytest.approx(float(jaxnn.error(f, spectrum, box.gauss(8))), 0.3)
     assert spectrum.moment(0) < 4 * 1e9 * np.e
 
 
