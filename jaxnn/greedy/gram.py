@@ -1,5 +1,7 @@
 """The span as a Cholesky factor of its Gram matrix: memory that does not grow with the points."""
 
+import dataclasses
+
 import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool
@@ -46,6 +48,13 @@ class GramSpan(Span):
 
     def residual(self, objective: Objective, dictionary: Dictionary) -> Residual:
         return self.leftover
+
+    def is_limited_by_damping(self, objective: Objective) -> Bool[Array, ""]:
+        """Whether the residual is no more than the shift would leave of a target in the span."""
+        squared_norms = jnp.sum(self.factor**2, axis=0)[:, None]
+        size = jnp.sum(squared_norms * self.combination().coefficients ** 2)
+        left = dataclasses.replace(objective, terms=self.leftover).squared_norms().sum()
+        return left < SHIFT * epsilon(left.dtype) * size / 2
 
     def score(self, objective: Objective, dictionary: Dictionary, atoms: Array) -> Candidates:
         mixed, gram, correlations = objective.cross_products(

@@ -77,6 +77,10 @@ class OrthogonalGreedy(Method):
     def outcome(self, objective: Objective, state: Span, outcome: Array) -> Array:
         if isinstance(state, GramSpan) and self._may_move_to_columns(objective, len(state.atoms)):
             hand_over = state.out_of_digits & (outcome == Outcome.RUNNING.value)
+            unfinished = (outcome == Outcome.RUNNING.value) | (
+                outcome == Outcome.NEURONS_USED.value
+            )
+            hand_over |= unfinished & state.is_limited_by_damping(objective)
             return jnp.where(hand_over, Outcome.PRECISION_FLOOR.value, outcome)
         return outcome
 

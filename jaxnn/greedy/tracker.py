@@ -83,7 +83,7 @@ class Tracker(eqx.Module):
         # The first reason that holds is the outcome. Every output must meet a tolerance.
         reasons = (
             (Outcome.NOT_FINITE, ~jnp.isfinite(error)),
-            (Outcome.EXACT, (errors <= unit**1.7 * norms).all()),
+            (Outcome.EXACT, (errors <= unit**1.62 * norms).all()),
             (Outcome.TOLERANCE_MET, (errors <= goal**2 * norms).all()),
             (Outcome.PRECISION_FLOOR, at_floor | (near_floor & (stalled | (full & ~gained)))),
             (Outcome.NO_IMPROVEMENT, stalled),

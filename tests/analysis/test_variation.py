@@ -63,7 +63,8 @@ def test_ten_ramps_in_the_plane_are_bracketed():
     f = jaxnn.ShallowNetwork(directions, random.uniform(-1, 1, 10), a, ReLU())
     bracket = variation_norm(f, DISC, ReLU(), neurons=128)
     assert bracket.lower <= bracket.upper <= min(1.1 * bracket.lower, np.abs(a).sum())
-    assert jaxnn.error(f, bracket.network, DISC) == pytest.approx(bracket.distance, rel=0.3)
+    distance = float(jaxnn.error(f, bracket.network, DISC))
+    assert distance == pytest.approx(float(bracket.distance), rel=0.3)
 
 
 @pytest.mark.parametrize(("k", "dimension"), [(0, 1), (0, 2), (1, 2), (2, 2), (3, 1), (1, 3)])

@@ -46,7 +46,7 @@ def test_the_rate_of_the_theory_is_reached(d, k):
     assert -slope >= 0.5 + (2 * k + 1) / (2 * d) - 0.1
 
 
-@pytest.mark.parametrize(("d", "k"), [(2, 2), (5, 3)])
+@pytest.mark.parametrize(("d", "k"), [(2, 2), (5, 3), (10, 2)])
 def test_polynomials_are_exact(d, k):
     f, box = lambda x: (1 + x[0] - 2 * x[-1]) ** k + x[0] * x[1], Box(np.zeros(d), 1)
     solution = approximate(f, box, ReLU(k), neurons=max(2 * math.comb(d + k, k), 64))
