@@ -15,7 +15,7 @@ from jaxnn.dictionaries.dictionary import Combination
 from jaxnn.dictionaries.ridge import RidgeDictionary
 from jaxnn.dictionaries.smooth_search import best_of, row_lengths
 from jaxnn.dictionaries.terms import Residual
-from jaxnn.domains.domain import Domain, require_domain
+from jaxnn.domains.domain import Domain, require_domain_of
 from jaxnn.greedy.schedule import MOST_NEURONS_FOR_A_TOLERANCE
 from jaxnn.greedy.solution import Solution
 from jaxnn.greedy.verbs import approximate
@@ -46,12 +46,7 @@ def compress(
     has an a priori `.bound`. A shallow network that is already narrow enough comes back as it is.
     """
     require_instance("network", network, Network, "a ShallowNetwork or a DeepNetwork")
-    require_domain(domain)
-    if network.dimension != domain.dimension:
-        raise ValueError(
-            f"the network has {network.dimension} inputs, but the domain has dimension "
-            f"{domain.dimension}"
-        )
+    require_domain_of(network, domain)
     if neurons is None and rtol is None:
         raise TypeError("compress needs neurons= or rtol=, to know how far to go")
     neurons = None if neurons is None else whole_number("neurons", neurons)

@@ -10,7 +10,7 @@ from jaxnn.core.functions import on_points, require_indices_in_range
 from jaxnn.core.memory import require_memory
 from jaxnn.domains.ball import Ball
 from jaxnn.domains.box import Box
-from jaxnn.domains.domain import Domain, require_domain
+from jaxnn.domains.domain import Domain, require_domain_of
 from jaxnn.domains.mesh import Mesh
 from jaxnn.networks.shallow import ShallowNetwork
 
@@ -36,12 +36,7 @@ def neuron_rank(
     3
     """
     require_instance("network", network, ShallowNetwork, "solution.network")
-    require_domain(domain)
-    if network.dimension != domain.dimension:
-        raise ValueError(
-            f"the network has {network.dimension} inputs, but the domain has dimension "
-            f"{domain.dimension}"
-        )
+    require_domain_of(network, domain)
     rtol = NOISE_UNITS * epsilon() if rtol is None else positive_number("rtol", rtol)
     count = max(FEWEST_POINTS, POINTS_PER_NEURON * network.width)
     require_memory(f"the rank of {network.width} neurons", 4 * count * network.width)

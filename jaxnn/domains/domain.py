@@ -12,6 +12,7 @@ from jaxnn.core.checks import float_dtype, random_key, require_instance, whole_n
 from jaxnn.core.memory import require_memory
 from jaxnn.domains.quadrature import Quadrature
 from jaxnn.domains.sobol import sobol_points
+from jaxnn.networks.network import Network
 
 
 class Domain(eqx.Module):
@@ -71,6 +72,16 @@ class Domain(eqx.Module):
 def require_domain(domain: object) -> None:
     """Raise a TypeError unless `domain` is one."""
     require_instance("domain", domain, Domain, "jaxnn.Box([0, 0], [1, 1])")
+
+
+def require_domain_of(network: Network, domain: Domain) -> None:
+    """Refuse a `domain` that is none, or whose points `network` cannot take."""
+    require_domain(domain)
+    if network.dimension != domain.dimension:
+        raise ValueError(
+            f"the network has {network.dimension} inputs, but the domain has dimension "
+            f"{domain.dimension}"
+        )
 
 
 @functools.partial(jax.jit, static_argnames=("count", "quasi_random"))
