@@ -24,6 +24,7 @@ from jaxnn.core.checks import (
 )
 from jaxnn.core.compilation import engine_jit
 from jaxnn.core.devices import device_mesh
+from jaxnn.core.gradients import without_gradient
 from jaxnn.core.progress import progress_bar
 from jaxnn.core.status import Outcome
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
@@ -35,7 +36,7 @@ from jaxnn.greedy.method import Method
 from jaxnn.greedy.orthogonal import OrthogonalGreedy
 from jaxnn.greedy.parallel import mesh_for, on_one_device, over_devices
 from jaxnn.greedy.race import best_run
-from jaxnn.greedy.refinement import MORE_POINTS, require_room_to_refine, without_gradient
+from jaxnn.greedy.refinement import MORE_POINTS, require_room_to_refine
 from jaxnn.greedy.report import report
 from jaxnn.greedy.solution import ConvergenceError, Solution
 from jaxnn.greedy.stage import Stage, advance, begin

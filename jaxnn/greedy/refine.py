@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from jaxnn.core.checks import is_traced, random_key, require_instance, whole_number
+from jaxnn.core.gradients import without_gradient
 from jaxnn.core.linear_algebra import matmul, unit_rows
 from jaxnn.core.progress import progress_bar
 from jaxnn.dictionaries.dictionary import Combination
@@ -22,7 +23,6 @@ from jaxnn.greedy.refinement import (
     Refinement,
     refined,
     require_room_to_refine,
-    without_gradient,
 )
 from jaxnn.greedy.schedule import capacity_for
 from jaxnn.networks.activations import AbstractActivation, ReLU

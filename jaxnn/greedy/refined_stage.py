@@ -11,12 +11,13 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from jaxnn.core.checks import is_traced
+from jaxnn.core.gradients import without_gradient
 from jaxnn.core.progress import progress_bar
 from jaxnn.core.status import Outcome
 from jaxnn.dictionaries.dictionary import Dictionary
 from jaxnn.greedy.exchange import Regrow, refined_with_exchanges
 from jaxnn.greedy.method import Method
-from jaxnn.greedy.refinement import DEFAULT_STEPS, Refined, Refinement, without_gradient
+from jaxnn.greedy.refinement import DEFAULT_STEPS, Refined, Refinement
 from jaxnn.greedy.schedule import capacity_for
 from jaxnn.greedy.tracker import Tracker
 from jaxnn.networks.slopes import require_slope

@@ -84,12 +84,6 @@ def require_room_to_refine(problem: Problem, capacity: int) -> None:
     require_memory(f"refining {capacity} neurons", 8 * unknowns**2 + 4096 * unknowns + rules)
 
 
-def without_gradient(tree: T) -> T:
-    """`tree` as a constant: a derivative passes only through the final solve."""
-    arrays, static = eqx.partition(tree, eqx.is_inexact_array)
-    return eqx.combine(lax.stop_gradient(arrays) if is_traced(arrays) else arrays, static)
-
-
 def refined(
     task: Refinement,
     start: Combination,
