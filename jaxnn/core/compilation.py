@@ -7,8 +7,8 @@ from typing import Any
 import equinox as eqx
 import jax
 
+from jaxnn.core.backend import on_cpu
 from jaxnn.core.checks import is_traced
-from jaxnn.core.sums import on_cpu
 
 # XLA's older CPU emitters compile many small kernels a third faster, and run them as fast.
 # An unknown option is an error, so this is set only on the JAX where it was measured.

@@ -1,17 +1,20 @@
 """The few dense operations that the engine's accuracy rests on."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
 
+from jaxnn.core.backend import on_cpu, shapes
 from jaxnn.core.checks import epsilon
 from jaxnn.core.sums import across_devices
 
-# Up to this dimension a sum of broadcasts fuses with what follows and beats a matrix product.
-FUSED_DIMENSION = 4
 FEW_POINTS = 8
+# The most numbers in the partial results of a tall product.
+PARTIAL_PRODUCTS = 2**21
 
 
 def matmul(left: Array, right: Array) -> Array:
@@ -19,16 +22,27 @@ def matmul(left: Array, right: Array) -> Array:
     return jnp.matmul(left, right, precision=lax.Precision.HIGHEST)
 
 
+def tall_product(left: Float[Array, "rows a"], right: Float[Array, "rows b"]) -> Array:
+    """left' right, as a sum over batches of rows, since one small result keeps few cores busy."""
+    room = max(PARTIAL_PRODUCTS // max(left.shape[1] * right.shape[1], 1), 1)
+    batches = math.gcd(len(left), shapes().product_batches, 1 << room.bit_length() - 1)
+    left, right = (m.reshape(batches, len(m) // batches, m.shape[1]) for m in (left, right))
+    # A CPU multiplies up to twice as fast when the transpose is stored rather than implied.
+    stored = lax.optimization_barrier if on_cpu() else lambda rows: rows
+    return matmul(stored(left.swapaxes(1, 2)), right).sum(axis=0)
+
+
 def inner(left: Float[Array, "rows a"], right: Float[Array, "rows b"]) -> Float[Array, "a b"]:
     """The inner products of two sets of columns whose rows may be split over devices."""
-    # A CPU multiplies up to twice as fast when the transpose is stored rather than implied.
+    if not on_cpu():
+        return across_devices(tall_product(left, right))
     return across_devices(lax.optimization_barrier(matmul(lax.optimization_barrier(left.T), right)))
 
 
 def project(points: Float[Array, "N d"], weights: Float[Array, "n d"]) -> Float[Array, "N n"]:
     """The products of every point with every weight vector."""
     dimension = points.shape[1]
-    if not 0 < dimension <= FUSED_DIMENSION:
+    if not 0 < dimension <= shapes().fused_dimension:
         # Repacking the weights would cost more than their product with a few points.
         few = len(points) <= FEW_POINTS
         return matmul(weights, points.T).T if few else matmul(points, weights.T)

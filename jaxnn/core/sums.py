@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jaxnn.core.backend import shapes
 from jaxnn.core.devices import POINT_AXIS
 
 T = TypeVar("T")
@@ -14,15 +15,9 @@ T = TypeVar("T")
 ALIGNMENT = 16
 
 
-def on_cpu() -> bool:
-    """Whether to choose the loop shapes that suit a CPU rather than an accelerator."""
-    return jax.default_backend() == "cpu"
-
-
 def chunk_length(width: int) -> int:
     """How many points to take at once when each needs `width` numbers of scratch."""
-    numbers = 2**21 if on_cpu() else 2**26
-    return max(numbers // max(width, 1), 1)
+    return max(shapes().chunk_numbers // max(width, 1), 1)
 
 
 def across_devices(partial_sum: T) -> T:

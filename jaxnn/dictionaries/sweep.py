@@ -2,10 +2,13 @@
 
 Along t = w.z the correlation with (t - b)_+^k is a piecewise polynomial in b. Binning the moments
 of the residual and taking suffix sums gives it exactly at every bin edge, for O(points) work.
+An accelerator sums each offset directly, since its threads would queue for the bins and add to
+them in no fixed order.
 """
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -13,9 +16,11 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from jaxnn.core.backend import on_cpu
 from jaxnn.core.linear_algebra import project
-from jaxnn.core.sums import across_devices, largest_across_devices, on_cpu, sum_over_points
+from jaxnn.core.sums import across_devices, largest_across_devices, sum_over_points
 from jaxnn.dictionaries.terms import Residual, Term
+from jaxnn.networks.activations import ReLU
 
 
 def sweep(
@@ -37,19 +42,28 @@ def sweep(
     edges = start + step * jnp.arange(bins, dtype=dtype)[None, :]
     kinks = core * edges / jnp.maximum(1 - jnp.abs(edges), 1e-3)
 
-    def binned_moments(chunk: Term) -> Array:
-        t = project(directions, chunk.points)
-        index = jnp.clip(((t / (jnp.abs(t) + core) - start) / step).astype(jnp.int32), 0, bins - 1)
+    def loads(chunk: Term) -> list[tuple[int, Array]]:
+        """Each order of derivative, with its factor at each direction and point."""
         values = chunk.weights[:, None] * chunk.values
         load = values.T if outputs == 1 else project(mix, values)
         parts = chunk.operator or ()
-        loads = [(p.order, load * p.symbol(directions).T) for p in parts] or [(0, load)]
-        return functools.reduce(
-            jnp.add, (_moments(k, order, t, index, load, bins) for order, load in loads)
-        )
+        return [(p.order, load * p.symbol(directions).T) for p in parts] or [(0, load)]
 
-    sums = (sum_over_points(binned_moments, term, len(directions)) for term in residual)
-    above = lax.cumsum(functools.reduce(jnp.add, sums), axis=2, reverse=True)
+    def total(summand: Callable[[Array, int, Array], Array]) -> Array:
+        def on_chunk(chunk: Term) -> Array:
+            t = project(directions, chunk.points)
+            return functools.reduce(jnp.add, (summand(t, *load) for load in loads(chunk)))
+
+        sums = (sum_over_points(on_chunk, term, len(directions)) for term in residual)
+        return functools.reduce(jnp.add, sums)
+
+    def binned(t: Array, order: int, load: Array) -> Array:
+        index = jnp.clip(((t / (jnp.abs(t) + core) - start) / step).astype(jnp.int32), 0, bins - 1)
+        return _moments(k, order, t, index, load, bins)
+
+    if not on_cpu():
+        return kinks, total(functools.partial(_summed_directly, k, kinks))
+    above = lax.cumsum(total(binned), axis=2, reverse=True)
     return kinks, sum(
         (above[:, power] * (-kinks) ** power for power in range(k + 1)), start=0 * kinks
     )
@@ -74,8 +88,13 @@ def _moments(k: int, order: int, t: Array, index: Array, load: Array, bins: int)
         return jnp.stack(moments + [zero] * order)
 
     rows = (t, index, load if len(load) == len(t) else None)
-    # One direction at a time keeps a CPU's bins in cache; an accelerator wants them all at once.
-    return lax.map(along, rows) if on_cpu() else jax.vmap(along)(rows)
+    return lax.map(along, rows)  # One direction at a time keeps its bins in cache.
+
+
+def _summed_directly(k: int, kinks: Array, t: Array, order: int, load: Array) -> Array:
+    t, load = lax.optimization_barrier((t, load))
+    values = ReLU(k).derivative(t[:, :, None] - kinks[:, None, :], order)
+    return jnp.sum(load[:, :, None] * values, axis=1)
 
 
 def _spread(directions: Array, residual: Residual) -> tuple[Array, Array]:

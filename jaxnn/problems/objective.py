@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -13,13 +12,13 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from jaxnn.core.linear_algebra import matmul
+from jaxnn.core.linear_algebra import matmul, tall_product
 from jaxnn.core.sums import across_devices, map_over_points, sum_over_points
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.dictionaries.terms import Residual, Term
 
-# Products take the atoms in panels and the points in batches: the fastest shape on a CPU.
-PANEL, BATCHES = 64, 16
+# Products take the chosen atoms in panels of this many, and skip the empty ones.
+PANEL = 64
 
 
 class Assessment(NamedTuple):
@@ -121,8 +120,7 @@ class Objective(eqx.Module):
         def summand(chunk: Term) -> Array:
             columns = jnp.sqrt(chunk.weights)[:, None] * dictionary.apply(atoms, chunk)
             columns = columns if mixing is None else matmul(columns, mixing)
-            rows = lax.optimization_barrier(columns.T)  # The layout that a CPU multiplies fastest.
-            return matmul(rows, rows.T)
+            return tall_product(columns, columns)
 
         return self.total(summand, min(len(atoms), 2 * PANEL))
 
@@ -133,19 +131,12 @@ class Objective(eqx.Module):
 
         def summand(chunk: Term) -> tuple[Array, Array, Array]:
             roots = jnp.sqrt(chunk.weights)[:, None]
-            batches = math.gcd(len(roots), BATCHES)
-
-            def in_batches(atoms: Array) -> Array:
-                return (roots * dictionary.apply(atoms, chunk)).reshape(batches, -1, len(atoms))
-
-            def with_new(columns: Array) -> Array:
-                return matmul(lax.optimization_barrier(columns.swapaxes(1, 2)), new).sum(axis=0)
-
-            new = in_batches(atoms)
-            mixed = by_panel(lambda panel, _: with_new(in_batches(panel)), chosen)
+            columns = lambda atoms: roots * dictionary.apply(atoms, chunk)
+            new = columns(atoms)
+            mixed = by_panel(lambda panel, _: tall_product(columns(panel), new), chosen)
             mixed = jnp.where(chosen.in_use[:, None], mixed.reshape(len(chosen.atoms), -1), 0)
-            loads = matmul((roots * chunk.values).T, new.reshape(-1, len(atoms)))
-            return mixed, with_new(new), loads.T
+            loads = matmul((roots * chunk.values).T, new)
+            return mixed, tall_product(new, new), loads.T
 
         return dataclasses.replace(self, terms=residual).total(summand, 2 * PANEL)
 

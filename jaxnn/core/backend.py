@@ -1,0 +1,32 @@
+"""The loop shapes that suit a CPU, and those that suit an accelerator."""
+
+from typing import NamedTuple
+
+import jax
+
+
+class Shapes(NamedTuple):
+    """Sizes that change the speed and the rounding, and nothing else."""
+
+    chunk_numbers: int
+    """The scratch of one chunk of points: a CPU's cache, or enough to fill a card."""
+    fused_dimension: int
+    """Up to here a sum of broadcasts fuses with what follows, and beats a matrix product."""
+    product_batches: int
+    """The most parts that the rows of a tall product are cut into."""
+    neurons_per_pass: int
+    """How many neurons a streamed evaluation adds in one pass over the points."""
+
+
+CPU = Shapes(2**21, 4, 16, 8)
+ACCELERATOR = Shapes(2**26, 16, 256, 32)
+
+
+def on_cpu() -> bool:
+    """Whether JAX runs on a CPU by default."""
+    return jax.default_backend() == "cpu"
+
+
+def shapes() -> Shapes:
+    """The sizes for JAX's default backend."""
+    return CPU if on_cpu() else ACCELERATOR
