@@ -72,6 +72,16 @@ def to_device(array: Any) -> jax.Array:
     return jax.device_put(np.asarray(array, float_dtype()))
 
 
+def device_integer(number: int) -> jax.Array:
+    """An int32 scalar: as an argument, a new value compiles nothing."""
+    return jax.device_put(np.int32(number))
+
+
+def device_flag(value: bool) -> jax.Array:
+    """A boolean scalar: as an argument, a new value compiles nothing."""
+    return jax.device_put(np.bool_(value))
+
+
 def whole_number(name: str, value: Any, minimum: int = 1) -> int:
     """`value` as a Python int of at least `minimum`."""
     if is_traced(value):

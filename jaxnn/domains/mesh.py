@@ -212,7 +212,7 @@ def _locate(locator: Locator, x: Array) -> Array:
 
 @jax.jit
 def _interpolate(locator: Locator, values: Array, x: Array) -> Array:
-    return on_batch(lambda rows: locator.interpolate(values, rows), x, locator.frames.shape[-1])
+    return on_batch(eqx.Partial(locator.interpolate, values), x, locator.frames.shape[-1])
 
 
 def _rule(points: Any, faces: Any, measures: Any, cells: int, order: int) -> Quadrature:

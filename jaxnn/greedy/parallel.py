@@ -11,7 +11,6 @@ import jax
 import jax.numpy as jnp
 from jax.sharding import Mesh, PartitionSpec
 
-from jaxnn.core.checks import is_traced
 from jaxnn.core.devices import POINT_AXIS
 from jaxnn.dictionaries.terms import Term
 from jaxnn.problems.objective import Objective
@@ -49,11 +48,6 @@ def over_devices(
     return jax.shard_map(
         on_device, mesh=mesh, in_specs=in_specs, out_specs=(SPLIT, WHOLE), check_vma=False
     )(arrays, own)
-
-
-def on_one_device(mesh: Mesh | None, shared: Any) -> Any:
-    """A shared result of `over_devices`, as the arrays that a run on one device would give."""
-    return shared if mesh is None or is_traced(shared) else jax.device_put(jax.device_get(shared))
 
 
 def _evenly_divisible(term: Term, devices: int) -> Term:

@@ -14,16 +14,14 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxnn.core.checks import is_traced, to_device
+from jaxnn.core.checks import device_flag, is_traced, to_device
 from jaxnn.core.compilation import engine_jit
-from jaxnn.core.status import Outcome
 from jaxnn.dictionaries.dictionary import Combination
 from jaxnn.greedy.schedule import SMALLEST_CAPACITY
 from jaxnn.greedy.stage import Stage
-from jaxnn.greedy.tracker import Tracker
+from jaxnn.greedy.tracker import Tracker, reaches_goal
 
 Run = Callable[[Stage, Combination, Tracker | None, Bool[Array, ""]], Tracker]
-ENDS_RACE = (Outcome.EXACT.value, Outcome.TOLERANCE_MET.value)
 POLISHING_POINTS = 256
 
 
@@ -42,7 +40,7 @@ def best_run(
     scales = stage.dictionary.search_scales
     if not scales or not stage.method.projects:
         return run(stage, start, earlier, same_rule)
-    no, yes = (jax.device_put(np.bool_(flag)) for flag in (False, True))
+    no, yes = device_flag(False), device_flag(True)
     heats = [_Heat(to_device(scale), stage.limit, no) for scale in scales]
     polishes = stage.dictionary.polishes and earlier is None and stage.training.outputs == 1
     if polishes:
@@ -65,13 +63,13 @@ def best_run(
     if is_traced(stage):
         trackers = lax.scan(after, blank, jax.tree.map(lambda *parts: jnp.stack(parts), *heats))[1]
         trackers = jax.tree.map(lambda leaf: leaf[polishes:], trackers)
-        ended = jnp.isin(trackers.outcome, np.array(ENDS_RACE))
+        ended = reaches_goal(trackers.outcome)
         best = jnp.argmin(jnp.where(ended, -jnp.inf, trackers.best_merit))
         return jax.tree.map(lambda leaf: leaf[best], trackers)
     finished = [blank]
     for heat in heats:
         finished.append(after(finished[-1], heat)[0])
-        if int(finished[-1].outcome) in ENDS_RACE:
+        if reaches_goal(np.asarray(finished[-1].outcome)):
             return finished[-1]
     return min(finished[1 + polishes :], key=lambda tracker: float(tracker.best_merit))
 

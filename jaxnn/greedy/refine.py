@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxnn.core.checks import is_traced, random_key, require_instance, whole_number
+from jaxnn.core.checks import device_integer, is_traced, random_key, require_instance, whole_number
 from jaxnn.core.gradients import without_gradient
 from jaxnn.core.linear_algebra import matmul, unit_rows
 from jaxnn.core.progress import progress_bar
@@ -24,6 +24,7 @@ from jaxnn.greedy.refinement import (
     refined,
     require_room_to_refine,
 )
+from jaxnn.greedy.refit import posed_for
 from jaxnn.greedy.schedule import capacity_for
 from jaxnn.networks.activations import AbstractActivation, ReLU
 from jaxnn.networks.network import standardised
@@ -55,16 +56,10 @@ def refine(
     """
     network = as_shallow(network) if isinstance(network, TaylorNetwork) else network
     require_instance("network", network, ShallowNetwork, "solution.network")
-    require_instance("problem", problem, Problem, "jaxnn.FunctionProblem(f, domain)")
-    if network.dimension != problem.dimension:
-        raise ValueError(
-            f"the network has {network.dimension} inputs, but the problem has {problem.dimension}"
-        )
     require_slope(network.activation, "refine")
     dictionary, key = _FreeRidges(network.activation), random_key(key)
-    problem = problem.for_dictionary(dictionary)
-    dictionary.require_order(problem.order)
-    budget = jax.device_put(np.int32(whole_number("steps", steps)))
+    problem = posed_for(network, dictionary, problem)
+    budget = device_integer(whole_number("steps", steps))
     capacity = capacity_for(network.width)
     require_room_to_refine(problem, capacity)
     split = next(problem.splits([MORE_POINTS * capacity], key))

@@ -10,16 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxnn.core.checks import is_traced
+from jaxnn.core.checks import device_integer, is_traced
 from jaxnn.core.gradients import without_gradient
 from jaxnn.core.progress import progress_bar
-from jaxnn.core.status import Outcome
 from jaxnn.dictionaries.dictionary import Dictionary
 from jaxnn.greedy.exchange import Regrow, refined_with_exchanges
 from jaxnn.greedy.method import Method
 from jaxnn.greedy.refinement import DEFAULT_STEPS, Refined, Refinement
 from jaxnn.greedy.schedule import capacity_for
-from jaxnn.greedy.tracker import Tracker
+from jaxnn.greedy.tracker import Tracker, reaches_goal
 from jaxnn.networks.slopes import require_slope
 from jaxnn.problems.objective import Assessment, Objective
 from jaxnn.problems.problem import Split
@@ -56,7 +55,7 @@ def refine_stage(
     start = tracker.best
     if not is_traced(start) and capacity_for(int(start.count)) < len(start.atoms):
         start = start.with_capacity(capacity_for(int(start.count)))
-    steps = jax.device_put(np.int32(DEFAULT_STEPS))
+    steps = device_integer(DEFAULT_STEPS)
     task = Refinement(dictionary, split.training, split.validation, steps, key)
     noted = lambda best: _noted(tracker, best, dictionary, split.validation, goal)
     refill = lambda *arguments: regrow(*arguments).with_capacity(len(start.atoms))
@@ -80,5 +79,5 @@ def _noted(
     final = best.combination.with_capacity(capacity)
     after = tracker.reopened(capacity, jnp.array(False))
     after = after.after(final, Assessment(*judged, best.errors.sum()), goal, final.count)
-    ends = (after.outcome == Outcome.EXACT.value) | (after.outcome == Outcome.TOLERANCE_MET.value)
+    ends = reaches_goal(after.outcome)
     return dataclasses.replace(after, outcome=jnp.where(ends, after.outcome, tracker.outcome))

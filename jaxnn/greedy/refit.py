@@ -49,15 +49,9 @@ def refit(network: Any, problem: Problem, *, key: PRNGKeyArray | None = None) ->
             network = as_shallow(network)
     else:
         require_instance("network", network, ShallowNetwork, "solution.network")
-    require_instance("problem", problem, Problem, "jaxnn.FunctionProblem(f, domain)")
-    if network.dimension != problem.dimension:
-        raise ValueError(
-            f"the network has {network.dimension} inputs, but the problem has {problem.dimension}"
-        )
     keeps_polynomial = isinstance(network, TaylorNetwork)
     dictionary = RidgeDictionary((network.ridges if keeps_polynomial else network).activation)
-    problem = problem.for_dictionary(dictionary)
-    dictionary.require_order(problem.order)
+    problem = posed_for(network, dictionary, problem)
     require_memory(f"refitting {network.width} neurons", 6 * network.width**2)
     split = next(problem.splits([capacity_for(network.width)], random_key(key)))
     objectives = split.complete or split.training, split.validation
@@ -68,6 +62,18 @@ def refit(network: Any, problem: Problem, *, key: PRNGKeyArray | None = None) ->
         )
     solve = _refit_taylor if keeps_polynomial else _refit_shallow
     return solve(network, dictionary, objectives, split.frame)
+
+
+def posed_for(network: Any, dictionary: Dictionary, problem: Problem) -> Problem:
+    """`problem` in the form that suits a given network, whose neurons are in `dictionary`."""
+    require_instance("problem", problem, Problem, "jaxnn.FunctionProblem(f, domain)")
+    if network.dimension != problem.dimension:
+        raise ValueError(
+            f"the network has {network.dimension} inputs, but the problem has {problem.dimension}"
+        )
+    problem = problem.for_dictionary(dictionary)
+    dictionary.require_order(problem.order)
+    return problem
 
 
 @eqx.filter_jit

@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+import time
+from collections.abc import Iterator
 from typing import Any
 
 import equinox as eqx
@@ -11,14 +13,19 @@ from jax import lax
 from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from jaxnn.core.checks import device_integer, is_traced
 from jaxnn.core.compilation import engine_jit
+from jaxnn.core.devices import on_one_device
 from jaxnn.core.keys import light_key
+from jaxnn.core.progress import paced
 from jaxnn.core.status import Outcome
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.greedy.method import Method
 from jaxnn.greedy.parallel import over_devices
 from jaxnn.greedy.tracker import Tracker
 from jaxnn.problems.objective import Objective
+
+MOST_ROUNDS_A_SLICE = 256
 
 
 class Stage(eqx.Module):
@@ -83,3 +90,20 @@ def _advance(fixed: tuple[Stage, Tracker, Array], state: Any) -> tuple[Any, Trac
 
     with jax.default_matmul_precision("highest"):
         return lax.while_loop(running, one_round, (state, tracker))
+
+
+def slices(
+    stage: Stage, start: Combination, earlier: Tracker | None, same_rule: jax.Array
+) -> Iterator[Tracker]:
+    """The record after each slice of rounds, up to the end of the stage."""
+    state, tracker = begin(stage, start, earlier, same_rule)
+    if is_traced(state, tracker):
+        tracker = advance((stage, tracker, device_integer(len(tracker.counts))), state)[1]
+    tracker, rounds = on_one_device(tracker), 2
+    yield tracker
+    while not is_traced(tracker) and int(tracker.outcome) == Outcome.RUNNING:
+        began = time.perf_counter()
+        state, tracker = advance((stage, tracker, device_integer(rounds)), state)
+        tracker = jax.block_until_ready(on_one_device(tracker))
+        yield tracker
+        rounds = paced(rounds, time.perf_counter() - began, MOST_ROUNDS_A_SLICE)

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool
 
-from jaxnn.core.checks import is_traced, to_device
+from jaxnn.core.checks import device_integer, is_traced, to_device
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.greedy.schedule import SMALLEST_CAPACITY
 from jaxnn.greedy.stage import Stage
@@ -58,7 +58,7 @@ def _polynomials(stage: Stage, most: int) -> np.ndarray | None:
 
 def _unweighted(atoms: np.ndarray, slots: int, outputs: int) -> Combination:
     padded = np.pad(atoms, ((0, slots - len(atoms)), (0, 0)))
-    count = jax.device_put(np.int32(len(atoms)))
+    count = device_integer(len(atoms))
     return Combination(to_device(padded), to_device(np.zeros((slots, outputs))), count)
 
 

@@ -5,7 +5,7 @@ import dataclasses
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxnn.core.checks import epsilon
 from jaxnn.core.linear_algebra import padded_to
@@ -106,3 +106,8 @@ class Tracker(eqx.Module):
             last_gain_merit=jnp.where(gained, merit, self.last_gain_merit),
             outcome=outcome,
         )
+
+
+def reaches_goal(outcome: Int[Array, "..."]) -> Bool[Array, "..."]:
+    """Whether a run ended because more atoms were not needed."""
+    return (outcome == Outcome.EXACT.value) | (outcome == Outcome.TOLERANCE_MET.value)

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.tree_util import Partial
 from jaxtyping import Array
 
 from jaxnn.core.checks import require_instance
@@ -39,7 +40,7 @@ def _derivative(network: Network, x: Any, kind: str) -> Array:
 @functools.partial(jax.jit, static_argnames="kind")
 def _compiled(network: Network, x: Array, kind: str) -> Array:
     on_rows: Any = _closed_form if isinstance(network, ShallowNetwork) else _automatic
-    return on_batch(lambda rows: on_rows(network, rows, kind), x, network.dimension)
+    return on_batch(Partial(functools.partial(on_rows, kind=kind), network), x, network.dimension)
 
 
 def _closed_form(network: ShallowNetwork, x: Array, kind: str) -> Array:

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.tree_util import Partial
 from jaxtyping import Array, Float
 
 from jaxnn.core.linear_algebra import matmul, project
@@ -104,15 +105,16 @@ class ShallowNetwork(Network):
 
 @functools.lru_cache(maxsize=64)
 def _evaluator(activation: AbstractActivation) -> Any:
-    def evaluate(w: Array, b: Array, a: Array, center: Array, scale: Array, x: Array) -> Array:
-        on_rows = lambda rows: ridge_sum(activation, standardised(rows, center, scale), w, b, a)
-        return on_batch(on_rows, x, w.shape[-1])
+    def on_rows(w: Array, b: Array, a: Array, center: Array, scale: Array, x: Array) -> Array:
+        return ridge_sum(activation, standardised(x, center, scale), w, b, a)
+
+    def evaluate(*arrays: Array) -> Array:
+        return on_batch(Partial(on_rows, *arrays[:-1]), arrays[-1], arrays[0].shape[-1])
 
     return jax.jit(evaluate)
 
 
 @jax.jit
 def _features(network: ShallowNetwork, x: Array) -> Array:
-    return on_batch(
-        lambda rows: network.activation(network.preactivations(rows)), x, network.dimension
-    )
+    on_rows = lambda network, rows: network.activation(network.preactivations(rows))
+    return on_batch(Partial(on_rows, network), x, network.dimension)

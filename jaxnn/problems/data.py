@@ -13,7 +13,7 @@ from jax import lax
 from jax.sharding import Mesh
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxnn.core.checks import is_traced, to_device
+from jaxnn.core.checks import device_integer, is_traced, to_device
 from jaxnn.core.data import checked_data, checked_weights
 from jaxnn.core.devices import mesh_holding
 from jaxnn.core.keys import light_key
@@ -49,7 +49,7 @@ class DataProblem(Problem):
             x_held, y_held = checked_data(validation[0], validation[1], like=(x, y))
             self.given_validation, validation = _term(x_held, y_held, np.ones(len(x_held))), 0
         held_out = _held_out_count(validation, len(x))
-        self.held_out = jax.device_put(np.int32(held_out))
+        self.held_out = device_integer(held_out)
         most_held_out = _held_out_count(validation, _round_size(len(x))) if held_out else 0
         self.sizes = _round_size(len(x) - held_out), most_held_out
 

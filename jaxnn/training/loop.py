@@ -7,8 +7,10 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.flatten_util import ravel_pytree
+from jax.sharding import Mesh
 from jaxtyping import Array, Float, Int, UInt32
 
+from jaxnn.core.devices import on_every_device, split_by_rows
 from jaxnn.core.keys import mixed
 from jaxnn.core.status import Outcome
 from jaxnn.training.batches import Cursor, next_batch
@@ -63,6 +65,7 @@ class Task(eqx.Module):
     validate_every: Int[Array, ""]
     patience: Int[Array, ""]
     batch_size: int | None = eqx.field(static=True)
+    mesh: Mesh | None = eqx.field(static=True)
 
 
 @weak_jit
@@ -91,7 +94,8 @@ def chunk(task: Task, start: Progress, end: Int[Array, ""]) -> tuple[Progress, R
     loop = (start, Record(blank, blank), end, start.outcome == Outcome.RUNNING.value)
     progress, record, *_ = lax.while_loop(lambda loop: loop[3], segment, loop)
     taken = jnp.arange(CHUNK) < progress.carry.step - first
-    return progress, record._replace(loss=jnp.where(taken, record.loss, jnp.nan))
+    record = record._replace(loss=jnp.where(taken, record.loss, jnp.nan))
+    return on_every_device(task.mesh, (progress, record))
 
 
 def _steps(
@@ -122,7 +126,8 @@ def _objective(task: Task, carry: Carry, seed: Array) -> tuple[Any, Cursor]:
     batch, cursor, key = task.examples, carry.cursor, None
     if task.batch_size is not None:
         rows, cursor = next_batch(cursor, seed, len(batch.x), task.batch_size)
-        batch = batch.rows(rows)
+        batch = batch.rows(split_by_rows(task.mesh, rows))
+    batch = split_by_rows(task.mesh, batch)
     if draws_random_numbers(task.fixed):
         key = jax.random.fold_in(jax.random.key(mixed(seed)), carry.step)
 
@@ -177,7 +182,8 @@ def _validated(task: Task, progress: Progress) -> Progress:
         return progress
     parameters, step = progress.carry.parameters, progress.carry.step
     network = eqx.nn.inference_mode(eqx.combine(parameters, task.fixed))
-    loss = task.loss(network, *task.validation, None).astype(progress.best_loss.dtype)
+    held = split_by_rows(task.mesh, task.validation)
+    loss = task.loss(network, *held, None).astype(progress.best_loss.dtype)
     loss = jnp.where(jnp.isnan(loss), jnp.inf, loss)
     scheduled = step % task.validate_every == 0
     improved = scheduled & (loss < progress.best_loss)

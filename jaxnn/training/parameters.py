@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
+from jaxnn.core.devices import on_own_rows
 from jaxnn.networks.deep import DeepNetwork
 from jaxnn.networks.network import Network
 from jaxnn.networks.shallow import ShallowNetwork
@@ -42,7 +43,7 @@ def layers(network: ShallowNetwork | DeepNetwork) -> list[tuple[Any, ...]]:
 def predictions(network: Any, x: Array, key: PRNGKeyArray | None = None) -> Array:
     """The network at each row of `x`. A module that draws random numbers gets keys from `key`."""
     if isinstance(network, Network):
-        return network.on_rows(x)
+        return on_own_rows(network.on_rows, x)
     if not draws_random_numbers(network):
         return jax.vmap(network)(x)
     keys = jax.random.split(jax.random.key(0) if key is None else key, len(x))

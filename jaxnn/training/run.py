@@ -13,12 +13,11 @@ import numpy as np
 from jax import lax
 
 from jaxnn.core.checks import is_traced
-from jaxnn.core.progress import progress_bar
+from jaxnn.core.devices import on_one_device
+from jaxnn.core.progress import paced, progress_bar
 from jaxnn.core.status import Outcome
 from jaxnn.training.loop import CHUNK, Progress, Record, Task, chunk
 from jaxnn.training.result import TrainingHistory, TrainingResult, TrainingState, TrainingStatus
-
-CHUNK_SECONDS = 1.0
 
 
 @dataclasses.dataclass
@@ -50,8 +49,7 @@ class Run:
                     bar.update(taken)
                 if step == end or int(after.outcome) != Outcome.RUNNING:
                     return None
-                pace = CHUNK_SECONDS / (time.perf_counter() - began)
-                length = int(np.clip(length * pace, 1, CHUNK))
+                length = paced(length, time.perf_counter() - began, CHUNK)
 
     def _take_traced(self, steps: int) -> None:
         start = self.latest[0]
@@ -64,6 +62,7 @@ class Run:
     def result(self, interrupted: bool = False) -> TrainingResult:
         """The run so far."""
         progress, records = self.latest
+        progress = on_one_device(progress)
         traced = is_traced(progress)
         xp: Any = jnp if traced else np
         parameters, step = progress.carry.parameters, progress.carry.step
@@ -74,7 +73,7 @@ class Run:
             parameters = jax.tree.map(choose, parameters, progress.best)
         code = jnp.int32(Outcome.INTERRUPTED) if interrupted else progress.outcome
         state = TrainingState.of(progress, self._history(records, xp))
-        network = eqx.combine(parameters, self.task.fixed)
+        network = eqx.combine(parameters, on_one_device(self.task.fixed))
         return TrainingResult(network, TrainingStatus(code, step), state)
 
     def _history(self, records: tuple[Record, ...], xp: Any) -> TrainingHistory:

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from jaxnn.core.checks import (
+    device_integer,
     finite_array,
     is_traced,
     positive_number,
@@ -16,6 +17,7 @@ from jaxnn.core.checks import (
     require_instance,
     whole_number,
 )
+from jaxnn.core.devices import device_mesh, mesh_holding, on_every_device, with_own_mesh
 from jaxnn.core.keys import light_key
 from jaxnn.core.memory import require_memory
 from jaxnn.core.status import Outcome
@@ -32,6 +34,7 @@ from jaxnn.training.run import Run
 MOST_STEPS = 2**30
 
 
+@with_own_mesh
 def train(
     network: Any,
     data: Any,
@@ -48,6 +51,7 @@ def train(
     path_penalty: Any = None,
     frozen: Any = None,
     resume: TrainingState | None = None,
+    devices: Any = None,
     progress: bool | None = None,
     throw: bool = True,
 ) -> TrainingResult:
@@ -64,6 +68,7 @@ def train(
     - `path_penalty`: the weight of `path_norm(network)` in the loss.
     - `frozen`: layer numbers, or a function that picks parts of the network, to leave as they are.
     - `resume`: the `.state` of an earlier result, to go on from for `steps` more steps.
+    - `devices`: a list of devices to split each batch over; by default those of a sharded x.
     - `throw`: whether an eager run that turns NaN raises `TrainingError`, which has the `.result`.
 
     On Ctrl-C the `KeyboardInterrupt` carries the run so far as `.result`.
@@ -117,10 +122,12 @@ def train(
         held,
         l1_bound,
         path_penalty,
-        jax.device_put(np.int32(_count("validate_every", validate_every))),
-        jax.device_put(np.int32(0 if patience is None else _count("patience", patience))),
+        device_integer(_count("validate_every", validate_every)),
+        device_integer(0 if patience is None else _count("patience", patience)),
         batch if batch < count else None,
+        mesh_holding(data[0]) if devices is None else device_mesh(devices),
     )
+    task, start = on_every_device(task.mesh, (task, start))
     return _finished(Run(task, history, (start, ())), steps, progress, throw)
 
 

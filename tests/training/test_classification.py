@@ -21,7 +21,7 @@ def test_logistic_regression_by_lbfgs_agrees_with_scikit_learn():
     x, labels = load_iris(return_X_y=True)
     network = jaxnn.logistic_regression(x, np.eye(3)[labels], penalty=0.5)
     z = np.asarray((x - network.center) / network.scale)
-    expected = LogisticRegression(C=2, tol=1e-10).fit(z, labels).predict_proba(z)
+    expected = LogisticRegression(tol=1e-10).fit(z, labels, np.full(len(z), 2)).predict_proba(z)
     assert network.depth == 0
     np.testing.assert_allclose(jaxnn.class_probabilities(network, x), expected, atol=1e-5)
     np.testing.assert_allclose(jaxnn.class_probabilities(network, x[0]), expected[0], atol=1e-5)
