@@ -81,7 +81,7 @@ def held_out(examples: Examples, share: Any, key: PRNGKeyArray) -> tuple[Example
 
 def _numbers(name: str, value: Any) -> Any:
     checked = finite_array(name, value)
-    kind = (value if is_traced(value) else np.asarray(value)).dtype.kind
+    kind = (value if isinstance(value, jax.Array) else np.asarray(value)).dtype.kind
     fits = kind in "iu" and (is_traced(checked) or np.abs(checked).max(initial=0) < 2**31)
     return checked.astype(np.int32) if fits else checked
 
