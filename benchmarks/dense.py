@@ -15,7 +15,7 @@ import jaxnn
 
 CANDIDATES = 1024
 # Candidates meet the points in tiles that stay in cache: the fastest of the layouts tried.
-TILE = 1024
+TILE, ACCELERATOR_TILE = 1024, 2**16
 
 
 def dense_greedy(f, box, k, neurons, points, key):
@@ -23,16 +23,18 @@ def dense_greedy(f, box, k, neurons, points, key):
     rule_key, search_key = jax.random.split(key)
     x = box.sobol_points(points, key=rule_key)
     center, scale = box.coordinates()
-    atoms, coefficients = _run((x - center) / scale, jax.vmap(f)(x), search_key, k, neurons)
+    atoms, coefficients = dense_fit((x - center) / scale, jax.vmap(f)(x), search_key, k, neurons)
     weights, biases = atoms[:, :-1], atoms[:, -1]
     return jaxnn.ShallowNetwork(weights, biases, coefficients, jaxnn.ReLU(k), center, scale)
 
 
 @functools.partial(jax.jit, static_argnames=("k", "neurons"))
-def _run(z, y, key, k, neurons):
+def dense_fit(z, y, key, k, neurons):
+    """The atoms and coefficients for values `y` at points `z` in the unit ball."""
     count, dimension = z.shape
+    tile = min(count, TILE if jax.default_backend() == "cpu" else ACCELERATOR_TILE)
     lifted = jnp.concatenate([z.T, jnp.ones((1, count))])
-    tiles = lifted.reshape(dimension + 1, -1, TILE).swapaxes(0, 1)
+    tiles = lifted.reshape(dimension + 1, -1, tile).swapaxes(0, 1)
 
     def values(atoms, lifted):
         if dimension > 2:
@@ -48,8 +50,8 @@ def _run(z, y, key, k, neurons):
         weights /= jnp.linalg.norm(weights, axis=1, keepdims=True)
         biases = jax.random.uniform(offset_key, (CANDIDATES, 1), minval=-1, maxval=1)
         atoms = lax.optimization_barrier(jnp.concatenate([weights, biases], axis=1))
-        correlate = lambda tile: values(atoms, tile[0]) @ tile[1]
-        correlations = lax.map(correlate, (tiles, residual.reshape(-1, TILE))).sum(axis=0)
+        correlate = lambda part: values(atoms, part[0]) @ part[1]
+        correlations = lax.map(correlate, (tiles, residual.reshape(-1, tile))).sum(axis=0)
         atom = atoms[jnp.argmax(jnp.abs(correlations))]
         column, above = values(atom[None], lifted)[0], jnp.zeros(neurons)
         for _ in range(2):

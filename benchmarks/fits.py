@@ -5,8 +5,6 @@ own. Errors are measured on 2^18 independent points.
 """
 
 import argparse
-import multiprocessing
-from concurrent.futures import ProcessPoolExecutor
 
 import jax
 import numpy as np
@@ -14,7 +12,7 @@ import numpy as np
 import jaxnn
 from benchmarks.dense import dense_greedy
 from benchmarks.problems import TARGETS
-from benchmarks.timing import best_times, peak_gigabytes, timed
+from benchmarks.timing import best_times, in_own_process, peak_gigabytes, timed
 from jaxnn.problems.problem import points_for
 
 jax.config.update("jax_enable_x64", True)
@@ -77,11 +75,6 @@ def run_dense(name, neurons):
 def product_rate():
     matrix = jax.random.normal(jax.random.key(0), (1536, 1536))
     return 2 * 1536**3 / best_times([lambda: matrix @ matrix])[0]
-
-
-def in_own_process(function, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
 
 
 def main():

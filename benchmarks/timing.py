@@ -1,7 +1,11 @@
 """Stopwatches for the benchmarks."""
 
-import resource
+import contextlib
+import multiprocessing
+import re
 import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import jax
 
@@ -25,4 +29,28 @@ def best_times(calls, repeats=3, inner=1):
 
 def peak_gigabytes():
     """The most memory that this process has held, on Linux."""
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    return _gigabytes("VmHWM")
+
+
+def gigabytes_in_use():
+    """The memory that this process holds now, on Linux."""
+    return _gigabytes("VmRSS")
+
+
+@contextlib.contextmanager
+def added_gigabytes():
+    """A list that ends up with the most that a block added to the memory in use, on Linux."""
+    Path("/proc/self/clear_refs").write_text("5")
+    before, added = gigabytes_in_use(), []
+    yield added
+    added.append(peak_gigabytes() - before)
+
+
+def _gigabytes(field):
+    return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1e6
+
+
+def in_own_process(function, *arguments):
+    """`function(*arguments)`, with no compiled code and no memory from earlier calls."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()

@@ -1,11 +1,15 @@
 """A ReLU network in float64 NumPy, followed layer by layer as an affine map on each piece."""
 
+import itertools
+
 import numpy as np
 
-from jaxnn.constructions.partitions import Intervals, Polygons
+from jaxnn.constructions.partitions import NUMBERS_PER_CORNER, Intervals, Polygons
 from jaxnn.core.memory import require_memory
 from jaxnn.core.sums import chunk_length
 from jaxnn.networks.deep import DeepNetwork
+
+PROBES, PROBE_RADIUS = 33, 1 / 128
 
 
 class HostLayers:
@@ -26,6 +30,37 @@ class HostLayers:
                 values = (np.maximum(values, 0) if layer else values) @ weight.T + bias
             parts.append(values[:, 0] if self.scalar else values)
         return np.concatenate(parts)
+
+    def require_room_to_cut(self, corners: np.ndarray) -> None:
+        """Refuse at once a network that has far too many regions in cells with these corners."""
+        if corners.shape[2] == 1:
+            return
+        random = np.random.default_rng(0)
+        edges = corners[:, [1, -1]] - corners[:, :1]
+        areas = np.abs(np.linalg.det(edges)) / (2 if corners.shape[1] == 3 else 1)
+        around = corners[random.choice(len(corners), PROBES, p=areas / areas.sum())]
+        probes = np.einsum("pj,pjd->pd", random.dirichlet(np.ones(around.shape[1]), PROBES), around)
+        # Each neuron's value at each probe, and its slopes in units of the bounding box.
+        extent = np.ptp(corners, axis=(0, 1))
+        slopes = np.broadcast_to(np.diag(extent / self.scale), (PROBES, 2, 2))
+        maps = np.concatenate([((probes - self.origin) / self.scale)[:, None], slopes], axis=1)
+        spread = np.zeros((PROBES, 2, 2))
+        for (weight, bias), (_, following) in itertools.pairwise(self.layers):
+            maps = (maps.reshape(3 * PROBES, -1) @ weight.T).reshape(PROBES, 3, -1)
+            maps[:, 0] += bias
+            steepness = np.hypot(maps[:, 1], maps[:, 2])
+            near = np.abs(maps[:, 0]) < PROBE_RADIUS * steepness
+            normals = maps[:, 1:] * (near / np.where(near, steepness, 1))[:, None]
+            # The determinant sums sin^2 of the angle between each two kinks that pass a probe.
+            spread += normals @ normals.swapaxes(1, 2)
+            crossings = np.linalg.det(spread) / (2 * PROBE_RADIUS) ** 2
+            # The median ignores the few points where many kinks meet.
+            count = int(np.median(crossings) * areas.sum() / extent.prod())
+            require_memory(
+                f"a mesh of this network's regions, of which there are about {count:.1e} or more,",
+                count * max(4 * NUMBERS_PER_CORNER, 8 * len(following)),
+            )
+            maps *= maps[:, :1] > 0
 
     def cut(
         self, points: np.ndarray, cells: np.ndarray, snap: float

@@ -80,6 +80,7 @@ def linear_regions(network: Network, domain: Domain) -> LinearRegions:
     if deep.depth and deep.activation != ReLU(1):
         raise ValueError(f"only ReLU(1) networks are piecewise linear, got {deep.activation}")
     layers = HostLayers(deep)
+    layers.require_room_to_cut(points[cells])
     for snap in SNAPS[float_dtype().name]:
         partition, gradients, sizes = layers.cut(points, cells, snap)
         try:

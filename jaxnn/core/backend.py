@@ -14,12 +14,14 @@ class Shapes(NamedTuple):
     """Up to here a sum of broadcasts fuses with what follows, and beats a matrix product."""
     product_batches: int
     """The most parts that the rows of a tall product are cut into."""
+    partial_products: int
+    """The most numbers in the results of those parts together."""
     neurons_per_pass: int
     """How many neurons a streamed evaluation adds in one pass over the points."""
 
 
-CPU = Shapes(2**21, 4, 16, 8)
-ACCELERATOR = Shapes(2**26, 16, 256, 32)
+CPU = Shapes(2**21, 4, 16, 2**18, 8)
+ACCELERATOR = Shapes(2**26, 16, 256, 2**21, 32)
 
 
 def on_cpu() -> bool:

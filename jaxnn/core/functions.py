@@ -9,10 +9,14 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxnn.core.checks import ENABLE_X64, float_dtype, is_traced, real_array, to_device
-from jaxnn.core.sums import map_over_points
+from jaxnn.core.sums import chunk_length, map_over_points
 
 # One batch length for every rule means that a target's operations compile once.
 EAGER_BATCH = 8192
+# A guess at the numbers that a function needs for one point.
+SCRATCH = 256
+# From this many batches on, compiling a function is quicker than running it step by step.
+BATCHES_WORTH_COMPILING = 12
 NOT_TRACEABLE = (
     jax.errors.ConcretizationTypeError,
     jax.errors.TracerArrayConversionError,
@@ -79,11 +83,14 @@ def on_points(function: Any, points: Float[Array, "N d"], *extras: Array, name: 
     if is_traced(points, extras):
         if extras:
             return batched(points, *extras)
-        return map_over_points(batched, points, width=256)
+        return map_over_points(batched, points, SCRATCH)
     host = [np.asarray(array) for array in (points, *extras)]
+    length = max(EAGER_BATCH, chunk_length(SCRATCH))
+    if len(points) >= BATCHES_WORTH_COMPILING * length:
+        batched = jax.jit(jax.ensure_compile_time_eval()(batched))
     parts = [
-        batched(*(jax.device_put(array[start : start + EAGER_BATCH]) for array in host))
-        for start in range(0, len(points), EAGER_BATCH)
+        batched(*(jax.device_put(array[start : start + length]) for array in host))
+        for start in range(0, len(points), length)
     ]
     if is_traced(parts):
         return jnp.concatenate(parts)

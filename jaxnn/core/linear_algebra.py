@@ -13,8 +13,6 @@ from jaxnn.core.checks import epsilon
 from jaxnn.core.sums import across_devices
 
 FEW_POINTS = 8
-# The most numbers in the partial results of a tall product.
-PARTIAL_PRODUCTS = 2**21
 
 
 def matmul(left: Array, right: Array) -> Array:
@@ -22,21 +20,21 @@ def matmul(left: Array, right: Array) -> Array:
     return jnp.matmul(left, right, precision=lax.Precision.HIGHEST)
 
 
-def tall_product(left: Float[Array, "rows a"], right: Float[Array, "rows b"]) -> Array:
+def tall_product(left: Array, right: Array, batched_on_cpu: bool = True) -> Array:
     """left' right, as a sum over batches of rows, since one small result keeps few cores busy."""
-    room = max(PARTIAL_PRODUCTS // max(left.shape[1] * right.shape[1], 1), 1)
+    room = max(shapes().partial_products // max(left.shape[1] * right.shape[1], 1), 1)
     batches = math.gcd(len(left), shapes().product_batches, 1 << room.bit_length() - 1)
-    left, right = (m.reshape(batches, len(m) // batches, m.shape[1]) for m in (left, right))
     # A CPU multiplies up to twice as fast when the transpose is stored rather than implied.
-    stored = lax.optimization_barrier if on_cpu() else lambda rows: rows
+    stored = lax.optimization_barrier if on_cpu() else lambda array: array
+    if batches == 1 or (on_cpu() and not batched_on_cpu):
+        return stored(matmul(stored(left.T), right))
+    left, right = (m.reshape(batches, len(m) // batches, m.shape[1]) for m in (left, right))
     return matmul(stored(left.swapaxes(1, 2)), right).sum(axis=0)
 
 
 def inner(left: Float[Array, "rows a"], right: Float[Array, "rows b"]) -> Float[Array, "a b"]:
     """The inner products of two sets of columns whose rows may be split over devices."""
-    if not on_cpu():
-        return across_devices(tall_product(left, right))
-    return across_devices(lax.optimization_barrier(matmul(lax.optimization_barrier(left.T), right)))
+    return across_devices(tall_product(left, right, batched_on_cpu=False))
 
 
 def project(points: Float[Array, "N d"], weights: Float[Array, "n d"]) -> Float[Array, "N n"]:

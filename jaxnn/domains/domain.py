@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxnn.core.checks import float_dtype, random_key, require_instance, whole_number
+from jaxnn.core.keys import light_key
 from jaxnn.core.memory import require_memory
 from jaxnn.domains.quadrature import Quadrature
 from jaxnn.domains.sobol import sobol_points
@@ -86,7 +87,8 @@ def require_domain_of(network: Network, domain: Domain) -> None:
 
 @functools.partial(jax.jit, static_argnames=("count", "quasi_random"))
 def _draw(domain: Domain, count: int, key: PRNGKeyArray, quasi_random: bool) -> Array:
+    key = jax.lax.optimization_barrier(key)  # Keeps a constant key from being folded at length.
     if quasi_random:
         return domain.from_cube(sobol_points(count, domain.cube_dimension, key))
     shape, above_zero = (count, domain.cube_dimension), jnp.finfo(float_dtype()).tiny
-    return domain.from_cube(jax.random.uniform(key, shape, minval=above_zero))
+    return domain.from_cube(jax.random.uniform(light_key(key), shape, minval=above_zero))

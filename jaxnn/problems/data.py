@@ -110,7 +110,7 @@ def _held_out_count(validation: Any, count: int) -> int:
 def _split(
     problem: DataProblem, sizes: tuple[int, ...], key: PRNGKeyArray
 ) -> tuple[Frame, dict[int, Objective], Objective, Objective]:
-    data, held_out = problem.data, problem.held_out
+    data, held_out = lax.optimization_barrier((problem.data, problem.held_out))  # No folding.
     center, scale = _coordinates(lax.stop_gradient(data))
     output_scale = natural_scale(data)
     order = _shuffle_keeping_duplicates(lax.stop_gradient(data), key)

@@ -173,6 +173,8 @@ class Objective(eqx.Module):
 
 def scaled_objective(terms: tuple[Term, ...], output_scale: Float[Array, " c"]) -> Objective:
     """The objective of terms whose values are in the user's units."""
+    # Under jit the terms may be constants, whose products XLA would work out slowly as it compiles.
+    terms = lax.optimization_barrier(terms)
     scaled = tuple(term.with_values(term.values / output_scale[None, :]) for term in terms)
     return Objective(scaled, output_scale)
 
