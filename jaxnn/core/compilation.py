@@ -1,14 +1,18 @@
-"""Compiling the engine's large programs quickly."""
+"""Steering XLA: a quick compile for large programs, and kernels that must stay apart."""
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
+from jax import lax
 
 from jaxnn.core.backend import on_cpu
 from jaxnn.core.checks import is_traced
+
+T = TypeVar("T")
 
 # XLA's older CPU emitters compile many small kernels a third faster, and run them as fast.
 # An unknown option is an error, so this is set only on the JAX where it was measured.
@@ -27,3 +31,16 @@ def engine_jit(function: Callable[..., Any], donate: Any = "none") -> Callable[.
         return (outermost if on_cpu() and not is_traced(arguments) else nested)(*arguments)
 
     return compiled
+
+
+def separately(compute: Callable[[], T]) -> T:
+    """`compute()` in kernels of its own. On a CPU, XLA fuses across a barrier but not a branch.
+
+    Fused into its users, a hash is repeated for each and in their loop shapes, which do not
+    vectorise, and LLVM can take minutes over it.
+    """
+    if not on_cpu():  # A branch would make a card wait for its host.
+        return lax.optimization_barrier(compute())
+    shapes = jax.eval_shape(compute)
+    unused = lambda: jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), shapes)
+    return lax.cond(lax.optimization_barrier(jnp.array(True)), compute, unused)

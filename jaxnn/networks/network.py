@@ -12,6 +12,7 @@ from jaxtyping import Array, Float
 
 from jaxnn.core.checks import finite_array, is_traced, real_array, to_device
 from jaxnn.core.devices import on_own_rows
+from jaxnn.core.memory import require_memory
 
 
 class Network(eqx.Module):
@@ -60,6 +61,7 @@ def on_batch(function: Any, x: Array, dimension: int) -> Array:
         )
     rows = x.reshape(-1, dimension).astype(jnp.result_type(x, float))
     values = on_own_rows(function, rows)
+    require_memory(f"a result of shape {values.shape}", values.size)
     return values.reshape(x.shape[:-1] + values.shape[1:])
 
 

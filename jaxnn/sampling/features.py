@@ -8,11 +8,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxnn.core.checks import is_traced, random_key, whole_number
+from jaxnn.core.compilation import separately
 from jaxnn.core.linear_algebra import project
 from jaxnn.core.memory import require_memory
 from jaxnn.core.trigonometry import TURN, cos_turns
 from jaxnn.networks.network import Network
-from jaxnn.sampling.seeds import Seeds, independent_seeds, orthogonal_seeds, separately, sobol_seeds
+from jaxnn.sampling.seeds import Seeds, independent_seeds, orthogonal_seeds, sobol_seeds
 from jaxnn.sampling.spectrum import Spectrum, require_spectrum
 
 SEEDS: dict[str, Callable[..., Seeds]] = {
@@ -44,7 +45,6 @@ class FourierFeatures(Network):
         return self.frequencies.shape[-2]
 
     def on_rows(self, x: Float[Array, "N d"]) -> Float[Array, "N features"]:
-        require_memory(f"{self.width} features of {len(x)} points", len(x) * self.width)
         rates, turns, x = separately(
             lambda: (self.frequencies.T / TURN, self.phases / TURN, x - self.center[None, :])
         )

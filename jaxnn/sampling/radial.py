@@ -12,8 +12,9 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from jaxnn.core.checks import finite_array, float_dtype, is_traced, to_device
+from jaxnn.core.compilation import separately
 from jaxnn.core.linear_algebra import matmul
-from jaxnn.sampling.seeds import Seeds, row_products, separately
+from jaxnn.sampling.seeds import Seeds, row_products
 from jaxnn.sampling.spectrum import Spectrum, Waves, lengths, one_number, per_axis
 
 # The quantiles of log |w| are nearly straight in the level's logit, so this grid gives 7 digits.

@@ -12,12 +12,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
+from jaxnn.core.compilation import separately
 from jaxnn.core.keys import light_key
 from jaxnn.core.trigonometry import TURN, arcsin_turns, cos_turns, sin_turns
 from jaxnn.networks.shallow import ShallowNetwork
 from jaxnn.networks.taylor import TaylorNetwork, taylor_polynomial
 from jaxnn.sampling.construction import Construction, Target, Units
-from jaxnn.sampling.seeds import Seeds, separately, sobol_seeds
+from jaxnn.sampling.seeds import Seeds, sobol_seeds
 from jaxnn.sampling.strata import MOST_STRATIFIED_DIMENSIONS, POOL_PER_NEURON, resampled
 
 # Below this frequency, in turns, inverting the integral of |cos| loses digits and gains little.

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,13 +13,12 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from numpy.polynomial import chebyshev
 
 from jaxnn.core.checks import float_dtype
+from jaxnn.core.compilation import separately
 from jaxnn.core.keys import light_key
 from jaxnn.core.linear_algebra import matmul
 from jaxnn.core.trigonometry import horner
 from jaxnn.domains.ball import sphere_from_cube
 from jaxnn.domains.sobol import sobol_points
-
-T = TypeVar("T")
 
 # Up to this dimension a sum over columns fuses with its neighbours, where a reduction would not.
 FUSED_COLUMNS = 16
@@ -50,17 +49,6 @@ def independent_seeds(count: int, dimension: int, key: PRNGKeyArray) -> Seeds:
         directions = stored.astype(float) * shrink[:, None]
     levels, offsets = (open_uniform(key, (count,)) for key in keys[1:])
     return Seeds(levels, directions, offsets, normals)
-
-
-def separately(compute: Callable[[], T]) -> T:
-    """`compute()` in kernels of its own. XLA fuses across a plain barrier, but not a branch.
-
-    Fused into its users, a hash is repeated for each and in their loop shapes, which do not
-    vectorise, and LLVM can take minutes over it.
-    """
-    shapes = jax.eval_shape(compute)
-    unused = lambda: jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), shapes)
-    return lax.cond(lax.optimization_barrier(jnp.array(True)), compute, unused)
 
 
 def row_products(left: Float[Array, "n d"], right: Array, dtype: Any = None) -> Float[Array, " n"]:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jaxtyping import Array, UInt32
 
+from jaxnn.core.compilation import separately
 from jaxnn.core.keys import GOLDEN, MULTIPLIERS, mixed
 
 ROUNDS = 4
@@ -26,9 +26,9 @@ class Cursor(NamedTuple):
 def next_batch(cursor: Cursor, seed: Array, count: int, size: int) -> tuple[Array, Cursor]:
     """The rows, out of `count`, of the batch at `cursor`, and the cursor after it."""
     places = cursor.offset + jnp.arange(size, dtype=jnp.uint32)
-    rows = _shuffled(places % count, seed + (cursor.epoch + places // count) * GOLDEN, count)
-    end = cursor.offset + size
-    return lax.optimization_barrier(rows), Cursor(cursor.epoch + end // count, end % count)
+    seeds, end = seed + (cursor.epoch + places // count) * GOLDEN, cursor.offset + size
+    rows = separately(lambda: _shuffled(places % count, seeds, count))
+    return rows, Cursor(cursor.epoch + end // count, end % count)
 
 
 def _shuffled(places: Array, seeds: Array, count: int) -> Array:

@@ -6,7 +6,6 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh
 from jaxtyping import Array, Float, Int, UInt32
 
@@ -117,7 +116,8 @@ def _steps(
     running = lambda loop: loop[2] & (loop[0].step < stop)
     carry, losses, finite = lax.while_loop(running, step, (progress.carry, losses, jnp.array(True)))
     value = _objective(task, carry, progress.seed)[0](carry.parameters)
-    all_finite = finite & jnp.isfinite(ravel_pytree((value, carry.parameters))[0]).all()
+    zeros = [jnp.sum(0 * leaf) for leaf in jax.tree.leaves((value, carry.parameters))]
+    all_finite = finite & jnp.isfinite(jnp.stack(zeros)).all()
     return carry._replace(step=carry.step - ~finite), losses, all_finite
 
 
