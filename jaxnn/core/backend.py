@@ -16,12 +16,14 @@ class Shapes(NamedTuple):
     """The most parts that the rows of a tall product are cut into."""
     partial_products: int
     """The most numbers in the results of those parts together."""
+    symmetric_panel: int
+    """The most rows in a block of a symmetric product, whose lower blocks are skipped."""
     neurons_per_pass: int
     """How many neurons a streamed evaluation adds in one pass over the points."""
 
 
-CPU = Shapes(2**21, 4, 16, 2**18, 8)
-ACCELERATOR = Shapes(2**26, 16, 256, 2**21, 32)
+CPU = Shapes(2**21, 4, 16, 2**18, 256, 8)
+ACCELERATOR = Shapes(2**26, 16, 256, 2**21, 2048, 32)
 
 
 def on_cpu() -> bool:

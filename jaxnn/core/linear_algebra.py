@@ -4,6 +4,7 @@ import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
@@ -30,6 +31,32 @@ def tall_product(left: Array, right: Array, batched_on_cpu: bool = True) -> Arra
         return stored(matmul(stored(left.T), right))
     left, right = (m.reshape(batches, len(m) // batches, m.shape[1]) for m in (left, right))
     return matmul(stored(left.swapaxes(1, 2)), right).sum(axis=0)
+
+
+def panel_products(rows: Float[Array, "n N"]) -> Float[Array, "pairs height height"]:
+    """The blocks of rows rows' on and above its diagonal, which `symmetric_matrix` joins."""
+    panels = _panels(len(rows))
+    if panels == 1:
+        return tall_product(rows.T, rows.T)[None]
+    height = -(-len(rows) // panels)
+    stacked = padded_to(rows, panels * height).reshape(panels, height, -1)
+    product = lambda pair: matmul(stacked[pair[0]], stacked[pair[1]].T)
+    return lax.map(product, np.triu_indices(panels))
+
+
+def symmetric_matrix(products: Array, size: int) -> Float[Array, "size size"]:
+    """The matrix of that size from its `panel_products`, or from a sum of them."""
+    panels, height = _panels(size), products.shape[1]
+    if panels == 1:
+        return products[0]
+    upper = jnp.zeros((panels, panels, height, height), products.dtype)
+    upper = upper.at[np.triu_indices(panels)].set(products)
+    upper = jnp.triu(upper.swapaxes(1, 2).reshape(panels * height, -1)[:size, :size])
+    return upper + jnp.triu(upper, 1).T
+
+
+def _panels(size: int) -> int:
+    return max(-(-size // shapes().symmetric_panel), 1)
 
 
 def inner(left: Float[Array, "rows a"], right: Float[Array, "rows b"]) -> Float[Array, "a b"]:

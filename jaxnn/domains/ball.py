@@ -9,6 +9,7 @@ from jax.scipy.special import ndtri
 from jaxtyping import Array, Float
 
 from jaxnn.core.checks import finite_array, positive_number, require_resolved, to_device
+from jaxnn.core.compilation import separately
 from jaxnn.core.linear_algebra import unit_rows
 from jaxnn.domains.domain import Domain
 from jaxnn.domains.quadrature import Quadrature, composite_gauss, gauss_size, tensor_product
@@ -75,7 +76,7 @@ class Ball(Domain):
 def sphere_from_cube(cube: Float[Array, "N m"], dimension: int) -> Float[Array, "N dimension"]:
     """Uniform unit vectors from uniform numbers: d - 1 of them for d = 2 and 3, else d."""
     if dimension not in (2, 3):
-        return unit_rows(ndtri(cube))
+        return unit_rows(separately(lambda: ndtri(cube.ravel())).reshape(cube.shape))
     angle = 2 * jnp.pi * cube[:, :1]
     circle = jnp.concatenate([jnp.cos(angle), jnp.sin(angle)], axis=1)
     if dimension == 2:

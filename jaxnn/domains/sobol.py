@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxnn.core.checks import float_dtype
+from jaxnn.core.compilation import separately
 from jaxnn.core.keys import light_key
 
 # Even multipliers for the Laine-Karras hash, from Burley, "Practical Hash-based Owen Scrambling".
@@ -30,14 +31,20 @@ def sobol_points(count: int, dimension: int, key: PRNGKeyArray) -> Float[Array, 
     # A point is the XOR of one direction for each set bit of its index: two half tables suffice.
     low, high = (_all_sums(part) for part in np.split(table[:bits, :dimension], [bits // 2]))
     high = high[: -(-count // len(low))]
-    digits = (jnp.asarray(high)[:, None] ^ jnp.asarray(low)[None]).reshape(-1, dimension)[:count]
-    # A sum or product changes each bit by lower ones only: in reversed order, Owen's scrambling.
-    seeds = jax.random.bits(light_key(key), (2, 1, dimension), jnp.uint32)
-    digits = (digits + seeds[0]) * (seeds[1] | 1)
-    for multiplier in HASH_MULTIPLIERS:
-        digits ^= digits * np.uint32(multiplier)
+    seeds = jax.random.bits(light_key(key), (2, dimension, 1, 1), jnp.uint32)
+
+    def scrambled() -> Array:
+        """A sum or product changes each bit by lower ones only: reversed, Owen's scrambling."""
+        digits = jnp.asarray(high.T)[:, :, None] ^ jnp.asarray(low.T)[:, None, :]
+        digits = (digits + seeds[0]) * (seeds[1] | 1)
+        for multiplier in HASH_MULTIPLIERS:
+            digits ^= digits * np.uint32(multiplier)
+        return reverse_bits(digits)
+
+    # The hash vectorises along the points, and not along the few axes.
+    digits = separately(scrambled).reshape(dimension, -1)[:, :count].T
     kept = min(32, jnp.finfo(float_dtype()).nmant)
-    return ((reverse_bits(digits) >> (32 - kept)).astype(float_dtype()) + 0.5) * 2.0**-kept
+    return ((digits >> (32 - kept)).astype(float_dtype()) + 0.5) * 2.0**-kept
 
 
 @functools.cache

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
@@ -16,9 +15,10 @@ from jaxnn.core.checks import epsilon
 from jaxnn.core.linear_algebra import (
     diagonal,
     matmul,
-    padded_to,
+    panel_products,
     project,
     stable_cholesky,
+    symmetric_matrix,
     triangular_inverse,
     unit_rows,
 )
@@ -29,8 +29,6 @@ from jaxnn.problems.objective import Objective
 
 # The matrix only shapes the step, so a sample of the points will do. The gradient uses them all.
 POINTS_PER_UNKNOWN, FEWEST_POINTS = 4, 3072
-# A symmetric product in panels of this many rows skips most of its lower half.
-PANEL = 256
 # In rounding units: the noise in a difference of Gram matrices, relative to their diagonal.
 GRAM_NOISE = 64
 
@@ -96,19 +94,12 @@ def _gram(
 ) -> Array:
     """Inner products among all the atoms, followed by the derivatives of `movers` in `changes`."""
     size = len(atoms) + len(changes) * len(movers)
-    panels = -(-size // PANEL)
-    height, pairs = -(-size // panels), np.triu_indices(panels)
 
     def summand(chunk: Term) -> Array:
         rows = [dictionary.apply(atoms, chunk).T, _derivatives(dictionary, movers, changes, chunk)]
-        stacked = jnp.concatenate(rows) * jnp.sqrt(chunk.weights)[None, :]
-        stacked = padded_to(stacked, panels * height).reshape(panels, height, -1)
-        return lax.map(lambda pair: matmul(stacked[pair[0]], stacked[pair[1]].T), pairs)
+        return panel_products(jnp.concatenate(rows) * jnp.sqrt(chunk.weights)[None, :])
 
-    products = objective.total(summand, 1024)
-    upper = jnp.zeros((panels, panels, height, height), products.dtype).at[pairs].set(products)
-    upper = jnp.triu(upper.swapaxes(1, 2).reshape(panels * height, -1)[:size, :size])
-    return upper + jnp.triu(upper, 1).T
+    return symmetric_matrix(objective.total(summand, 1024), size)
 
 
 def _derivatives(dictionary: Dictionary, atoms: Array, changes: Array, chunk: Term) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from jaxnn.core.linear_algebra import matmul, tall_product
+from jaxnn.core.linear_algebra import matmul, panel_products, symmetric_matrix, tall_product
 from jaxnn.core.sums import across_devices, map_over_points, sum_over_points
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.dictionaries.terms import Residual, Term
@@ -119,10 +119,10 @@ class Objective(eqx.Module):
 
         def summand(chunk: Term) -> Array:
             columns = jnp.sqrt(chunk.weights)[:, None] * dictionary.apply(atoms, chunk)
-            columns = columns if mixing is None else matmul(columns, mixing)
-            return tall_product(columns, columns)
+            return panel_products(columns.T if mixing is None else matmul(mixing.T, columns.T))
 
-        return self.total(summand, min(len(atoms), 2 * PANEL))
+        size = len(atoms) if mixing is None else mixing.shape[1]
+        return symmetric_matrix(self.total(summand, max(len(atoms), 2 * PANEL)), size)
 
     def cross_products(
         self, dictionary: Dictionary, chosen: Combination, atoms: Array, residual: Residual
