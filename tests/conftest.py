@@ -12,6 +12,12 @@ def float32():
 
 
 @pytest.fixture
+def accelerator_shapes(monkeypatch):
+    """Trace a test's new functions with the loops that a GPU or TPU gets."""
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+
+
+@pytest.fixture
 def compiled():
     """The names of the programs that XLA compiles during a test."""
     names = []

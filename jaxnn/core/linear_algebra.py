@@ -36,8 +36,11 @@ def tall_product(left: Array, right: Array, batched_on_cpu: bool = True) -> Arra
 def panel_products(rows: Float[Array, "n N"]) -> Float[Array, "pairs height height"]:
     """The blocks of rows rows' on and above its diagonal, which `symmetric_matrix` joins."""
     panels = _panels(len(rows))
-    if panels == 1:
+    if panels == 1 and not on_cpu():
         return tall_product(rows.T, rows.T)[None]
+    if panels == 1:
+        rows = lax.optimization_barrier(rows)
+        return matmul(rows, rows.T)[None]
     height = -(-len(rows) // panels)
     stacked = padded_to(rows, panels * height).reshape(panels, height, -1)
     product = lambda pair: matmul(stacked[pair[0]], stacked[pair[1]].T)

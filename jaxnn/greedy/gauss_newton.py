@@ -25,7 +25,7 @@ from jaxnn.core.linear_algebra import (
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.dictionaries.ridge import RidgeDictionary
 from jaxnn.dictionaries.terms import Term
-from jaxnn.problems.objective import Objective
+from jaxnn.problems.objective import GRAM_WIDTH, Objective
 
 # The matrix only shapes the step, so a sample of the points will do. The gradient uses them all.
 POINTS_PER_UNKNOWN, FEWEST_POINTS = 4, 3072
@@ -99,7 +99,7 @@ def _gram(
         rows = [dictionary.apply(atoms, chunk).T, _derivatives(dictionary, movers, changes, chunk)]
         return panel_products(jnp.concatenate(rows) * jnp.sqrt(chunk.weights)[None, :])
 
-    return symmetric_matrix(objective.total(summand, 1024), size)
+    return symmetric_matrix(objective.total(summand, GRAM_WIDTH), size)
 
 
 def _derivatives(dictionary: Dictionary, atoms: Array, changes: Array, chunk: Term) -> Array:

@@ -19,6 +19,8 @@ from jaxnn.dictionaries.terms import Residual, Term
 
 # Products take the chosen atoms in panels of this many, and skip the empty ones.
 PANEL = 64
+# A Gram matrix sums fastest over chunks of points that are sized for this many atoms.
+GRAM_WIDTH = 1024
 
 
 class Assessment(NamedTuple):
@@ -122,7 +124,7 @@ class Objective(eqx.Module):
             return panel_products(columns.T if mixing is None else matmul(mixing.T, columns.T))
 
         size = len(atoms) if mixing is None else mixing.shape[1]
-        return symmetric_matrix(self.total(summand, max(len(atoms), 2 * PANEL)), size)
+        return symmetric_matrix(self.total(summand, max(len(atoms), GRAM_WIDTH)), size)
 
     def cross_products(
         self, dictionary: Dictionary, chosen: Combination, atoms: Array, residual: Residual

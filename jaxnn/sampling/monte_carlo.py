@@ -69,7 +69,10 @@ def mean_of_draws(
     # Starting from the first value keeps a large mean from swamping a small variance.
     first = lax.stop_gradient(values_at(jnp.arange(1))[0])
     start = first, jnp.zeros_like(first), jnp.full_like(first, jnp.finfo(first.dtype).tiny ** 0.9)
-    (mean, squares, unit), _ = lax.scan(chunk, start, length * jnp.arange(chunks))
+    if chunks == 1:  # An eager scan would compile at every call.
+        mean, squares, unit = chunk(start, jnp.array(0))[0]
+    else:
+        mean, squares, unit = lax.scan(chunk, start, length * jnp.arange(chunks))[0]
     return MonteCarloEstimate(
         mean, unit * jnp.sqrt(jnp.maximum(squares, 0) / (samples * (samples - 1.0)))
     )

@@ -78,7 +78,7 @@ def train_classifier(
 def logistic_regression(
     x: Any, labels: Any, *, penalty: Any = 1.0, classes: int | None = None, steps: int = 200
 ) -> DeepNetwork:
-    """The classifier with no hidden layer, by L-BFGS.
+    """The classifier with no hidden layer, by at most that many `steps` of L-BFGS.
 
     It minimises the summed cross-entropy plus `penalty` / 2 times the squared weights, which act
     on the scaled inputs. Without a penalty, separable classes would have no minimiser.
@@ -90,7 +90,9 @@ def logistic_regression(
     x, labels, classes = _labelled(x, labels, classes)
     loss = _Penalised(to_device(positive_number("penalty", penalty) / len(x)))
     network = initial_network(x, [], ReLU(), outputs=classes)
-    return train(network, (x, labels), _default_optimizers()[1], steps=steps, loss=loss).network
+    # Validating on the data itself ends the run once the loss has stopped falling.
+    options: Any = {"validation": (x, labels), "validate_every": 3, "patience": 3, "loss": loss}
+    return train(network, (x, labels), _default_optimizers()[1], steps=steps, **options).network
 
 
 def linearly_separable(x: Any, labels: Any) -> bool:

@@ -97,3 +97,14 @@ def test_kinks_that_all_but_coincide_still_give_a_mesh(blur):
         gaps = np.asarray(network(mesh.points[cells].mean(axis=1))) - values[cells].mean(axis=1)
         assert np.isclose(mesh.cell_volumes.sum(), 36, rtol=1e-12)
         assert np.abs(gaps).max() < 1e-7 * np.abs(values).max()
+
+
+def test_a_huge_network_is_refused_but_many_kinks_through_one_point_are_not(monkeypatch):
+    square = jaxnn.Box([-1, -1], [1, 1])
+    with pytest.raises(ValueError, match="of which there are about"):
+        jaxnn.count_regions(jaxnn.DeepNetwork.init([2, 2000, 2000, 1], jaxnn.ReLU()), square)
+    monkeypatch.setenv("JAXNN_MEMORY_GB", "0.02")
+    angles = np.pi * (np.arange(400) + 0.3) / 400
+    normals = np.column_stack([np.cos(angles), np.sin(angles)])
+    fan = jaxnn.ShallowNetwork(normals, 0 * angles, 1 + angles, jaxnn.ReLU())
+    assert jaxnn.count_regions(fan, square) == 800

@@ -72,3 +72,9 @@ def test_bad_input_names_its_cause(call, message):
 def test_a_box_that_float32_cannot_resolve_is_refused(float32):
     with pytest.raises(ValueError, match="jax_enable_x64"):
         jaxnn.Box(1e9, 1e9 + 1)
+
+
+def test_a_long_rule_takes_a_target_that_branches_on_its_own_arrays():
+    rate = jnp.array(2.0)
+    f = lambda x: x[0] ** 2 * rate if rate > 1 else 0
+    assert_allclose(jaxnn.integrate(f, jaxnn.Box(0, 1).gauss(30_000)), 2 / 3)
