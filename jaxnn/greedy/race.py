@@ -22,7 +22,7 @@ from jaxnn.greedy.stage import Stage
 from jaxnn.greedy.tracker import Tracker, reaches_goal
 
 Run = Callable[[Stage, Combination, Tracker | None, Bool[Array, ""]], Tracker]
-POLISHING_POINTS = 256
+POLISHING_POINTS = 1024
 
 
 class _Heat(eqx.Module):
@@ -82,5 +82,5 @@ def _blank(start: Combination, earlier: Tracker | None, same_rule: Array, capaci
 
 @engine_jit
 def _polished(stage: Stage, found: Combination) -> Combination:
-    terms = stage.training.thinned(POLISHING_POINTS * max(stage.training.dimension // 2, 1)).terms
+    terms = stage.training.thinned(POLISHING_POINTS).terms
     return stage.dictionary.polished(terms, found.with_capacity(SMALLEST_CAPACITY))
