@@ -3,9 +3,7 @@
 Run `python -m benchmarks.elements [triangles]`.
 """
 
-import resource
 import sys
-import time
 
 import jax
 import numpy as np
@@ -13,16 +11,11 @@ import skfem
 from matplotlib.tri import LinearTriInterpolator, Triangulation
 
 import jaxnn
+from benchmarks.timing import peak_gigabytes, timed
 from tests import meshes
 
 # scikit-fem tests each point against the candidate cells of all points, so it needs batches.
 BATCHES = (16, 32, 64, 128, 256)
-
-
-def timed(function, *arguments):
-    start = time.perf_counter()
-    result = jax.block_until_ready(function(*arguments))
-    return result, time.perf_counter() - start
 
 
 def best_time(function, repeats=5):
@@ -33,7 +26,7 @@ def convert(points, cells):
     values = np.random.default_rng(0).uniform(-1, 1, len(points))
     mesh, mesh_time = timed(jaxnn.Mesh, points, cells)
     network, network_time = timed(jaxnn.mesh_to_network, mesh, values)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    peak = peak_gigabytes()
     held = sum(leaf.nbytes for leaf in jax.tree.leaves(network)) / 1e6
     print(
         f"{mesh}: mesh {mesh_time:.2f} s, network {network_time:.2f} s, peak {peak:.2f} GB, "

@@ -6,12 +6,12 @@ The parts are rates, strata, gains, kernel, transform and draws. Only the last t
 import argparse
 import functools
 import math
-import time
 
 import jax
 import numpy as np
 
 import jaxnn
+from benchmarks.timing import best_times
 
 KEYS = 32
 # Dimension, power, neurons and the slope -1/2 - min(1, k + 1/2) / d.
@@ -117,15 +117,7 @@ def kernel():
 def compare(label, ours, peer, peer_name, repeats):
     """Print the best warm time of each."""
 
-    def best(function):
-        times = []
-        for _ in range(repeats + 1):
-            start = time.perf_counter()
-            jax.block_until_ready(function())
-            times.append(time.perf_counter() - start)
-        return 1000 * min(times[1:])
-
-    own, other = best(ours), best(peer)
+    own, other = 1000 * np.array(best_times([ours, peer], repeats))
     print(
         f"{label}: jaxnn {own:.1f} ms, {peer_name} {other:.1f} ms, {other / own:.1f}x", flush=True
     )

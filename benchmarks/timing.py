@@ -10,10 +10,10 @@ from pathlib import Path
 import jax
 
 
-def timed(call):
-    """The result of `call()`, and the seconds until it was ready."""
+def timed(call, *arguments):
+    """The result of `call(*arguments)`, and the seconds until it was ready."""
     began = time.perf_counter()
-    result = jax.block_until_ready(call())
+    result = jax.block_until_ready(call(*arguments))
     return result, time.perf_counter() - began
 
 

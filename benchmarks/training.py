@@ -15,6 +15,7 @@ from sklearn.datasets import load_digits
 from sklearn.neural_network import MLPRegressor
 
 import jaxnn
+from benchmarks.timing import best_times
 
 ROWS = 4096
 # Name, inputs, hidden widths, batch, steps.
@@ -22,24 +23,13 @@ CASES = [
     ("shallow 2-64-1", 2, 64, 128, 4096),
     ("deep 16-64-1", 16, [64], 128, 4096),
     ("deep 16-64-64-1", 16, [64, 64], 128, 1024),
-    ("deep 64-1024-1024-1", 64, [1024, 1024], 512, 32),
+    ("deep 64-1024-1024-1", 64, [1024, 1024], 512, 48),
 ]
 
 
 def regression_data(inputs):
     x = np.random.default_rng(0).normal(size=(ROWS, inputs))
     return x, np.sin(x.sum(axis=1) / inputs**0.5)
-
-
-def best_seconds(*runs):
-    """The least time of each, with the runs interleaved and the first round left out."""
-
-    def seconds(run):
-        began = time.perf_counter()
-        jax.block_until_ready(run())
-        return time.perf_counter() - began
-
-    return np.min([[seconds(run) for run in runs] for _ in range(3)][1:], axis=0)
 
 
 def python_loop(x, y, hidden, batch, steps, optimizer):
@@ -96,7 +86,7 @@ def compare():
     for name, inputs, hidden, batch, steps in CASES:
         arguments = (*regression_data(inputs), hidden, batch, steps, optax.adam(1e-3))
         runs = [make(*arguments) for make in (ours, python_loop, scikit_learn)]
-        mine, loop, other = steps / best_seconds(*runs)
+        mine, loop, other = steps / np.array(best_times(runs, 2))
         print(
             f"{jnp.zeros(()).dtype} {name:20} steps/s: train {mine:.1f}, Python loop {loop:.1f} "
             f"({mine / loop:.2f} times), scikit-learn {other:.1f} ({mine / other:.2f} times)",
@@ -107,7 +97,7 @@ def compare():
 def fresh_optimizer():
     x, y = regression_data(2)
     fresh = lambda: ours(x, y, 64, 128, 10, optax.adam(1e-3))()
-    first, again = best_seconds(fresh, ours(x, y, 64, 128, 10, optax.adam(1e-3)))
+    first, again = best_times([fresh, ours(x, y, 64, 128, 10, optax.adam(1e-3))], 2)
     print(f"10 steps at width 64: fresh optimiser {first:.2f} s, reused {1e3 * again:.1f} ms")
 
 

@@ -42,8 +42,6 @@ class MeshNetwork(Network):
     points: Float[Array, "v d"]
     locator: Locator
 
-    __hash__ = Network.__hash__
-
     def __repr__(self) -> str:
         return f"MeshNetwork({len(self.locator.cells)} cells, sizes={self.sizes})"
 

@@ -94,11 +94,17 @@ def whole_number(name: str, value: Any, minimum: int = 1) -> int:
     return int(float(number))
 
 
-def positive_number(name: str, value: Any) -> Any:
-    """`value` as a finite scalar above zero; it may be traced."""
+def one_number(name: str, value: Any) -> Any:
+    """`value` as a finite scalar; it may be traced."""
     number = finite_array(name, value)
     if number.ndim:
         raise ValueError(f"{name} must be one number, got shape {number.shape}")
+    return number
+
+
+def positive_number(name: str, value: Any) -> Any:
+    """`one_number`, above zero."""
+    number = one_number(name, value)
     if not is_traced(number) and number <= 0:
         raise ValueError(f"{name} must be positive, got {value}")
     return number

@@ -111,5 +111,5 @@ def on_own_rows(function: Callable[[jax.Array], jax.Array], rows: jax.Array) -> 
         rows = jnp.pad(rows, [(0, -count % mesh.size), (0, 0)], mode="edge")
     arrays, static = eqx.partition(function, eqx.is_array)
     on_device = lambda arrays, rows: eqx.combine(arrays, static)(rows)
-    specs = {"in_specs": (PartitionSpec(), spec), "out_specs": spec}
+    specs: Any = {"in_specs": (PartitionSpec(), spec), "out_specs": spec}
     return jax.shard_map(on_device, mesh=mesh, check_vma=False, **specs)(arrays, rows)[:count]

@@ -67,10 +67,8 @@ class _Restated(Problem):
 
         for split in self.problem.splits(capacities, key):
             old = split.frame
-            center, scale = self.dictionary.coordinates(old.center, old.scale) or (
-                old.center,
-                old.scale,
-            )
+            own = self.dictionary.coordinates(old.center, old.scale)
+            center, scale = own or (old.center, old.scale)
             new = dataclasses.replace(old, center=center, scale=scale)
             known[:] = [pair for pair in known if any(pair[0] is part for part in split)]
             # The complete rule goes first, since the others may lie within it.

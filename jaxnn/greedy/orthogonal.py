@@ -31,7 +31,8 @@ class OrthogonalGreedy(Method):
     `textbook=True` starts from nothing and adds one atom a round, the candidate of largest plain
     correlation. `candidates` sets how many atoms are scored in a round. `span` is "columns" or
     "gram"; by default a large float64 run starts on a Gram factor, and moves to columns if it runs
-    out of digits and they fit in a third of the memory limit.
+    out of digits and they fit in a third of the memory limit. An equation's exact integrals
+    bring their own span, whatever `span` says.
     """
 
     textbook: bool = eqx.field(static=True)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxnn.core.checks import device_integer, is_traced, random_key, require_instance, whole_number
+from jaxnn.core.checks import device_integer, is_traced, random_key, whole_number
 from jaxnn.core.gradients import without_gradient
 from jaxnn.core.linear_algebra import matmul, unit_rows
 from jaxnn.core.progress import progress_bar
@@ -30,7 +30,7 @@ from jaxnn.networks.activations import AbstractActivation, ReLU
 from jaxnn.networks.network import standardised
 from jaxnn.networks.shallow import ShallowNetwork
 from jaxnn.networks.slopes import require_slope
-from jaxnn.networks.taylor import TaylorNetwork, as_shallow
+from jaxnn.networks.taylor import as_shallow
 from jaxnn.problems.problem import Problem, Split
 
 
@@ -54,8 +54,7 @@ def refine(
     >>> round(float(-moved.biases[0] / moved.weights[0, 0]), 4)
     0.3
     """
-    network = as_shallow(network) if isinstance(network, TaylorNetwork) else network
-    require_instance("network", network, ShallowNetwork, "solution.network")
+    network = as_shallow(network)
     require_slope(network.activation, "refine")
     dictionary, key = _FreeRidges(network.activation), random_key(key)
     problem = posed_for(network, dictionary, problem)

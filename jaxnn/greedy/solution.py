@@ -62,6 +62,11 @@ class Solution(eqx.Module):
         return f"<p>{html.escape(repr(self))}</p>{table}"
 
 
+def network_of(source: Any) -> Any:
+    """The network of a `Solution`, and anything else as it is."""
+    return source.network if isinstance(source, Solution) else source
+
+
 class ConvergenceError(RuntimeError):
     """A run missed its `rtol` or broke down. `solution` holds the best that it found."""
 

@@ -1,11 +1,12 @@
 """Watching the validation error: the best network so far, the history, and when to stop."""
 
 import dataclasses
+from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int
 
 from jaxnn.core.checks import epsilon
 from jaxnn.core.linear_algebra import padded_to
@@ -108,6 +109,6 @@ class Tracker(eqx.Module):
         )
 
 
-def reaches_goal(outcome: Int[Array, "..."]) -> Bool[Array, "..."]:
+def reaches_goal(outcome: Any) -> Any:
     """Whether a run ended because more atoms were not needed."""
     return (outcome == Outcome.EXACT.value) | (outcome == Outcome.TOLERANCE_MET.value)

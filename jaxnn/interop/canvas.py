@@ -9,7 +9,7 @@ from jaxnn.core.checks import to_device
 from jaxnn.core.extras import import_extra
 from jaxnn.core.functions import on_points, require_indices_in_range
 from jaxnn.domains.ball import Ball
-from jaxnn.domains.domain import Domain, require_domain
+from jaxnn.domains.domain import Domain, require_domain, require_domain_of
 from jaxnn.domains.mesh import Mesh
 from jaxnn.networks.network import Network
 
@@ -39,11 +39,8 @@ def require_drawable(domain: Domain, network: Any = None) -> None:
             f"only 1D and 2D can be drawn, and the domain has dimension {domain.dimension}: plot a "
             "slice such as lambda x: network(jnp.append(x, rest)) on a 2D Box"
         )
-    if isinstance(network, Network) and network.dimension != domain.dimension:
-        raise ValueError(
-            f"the network has {network.dimension} inputs, but the domain has dimension "
-            f"{domain.dimension}"
-        )
+    if isinstance(network, Network):
+        require_domain_of(network, domain)
 
 
 def values_at(function: Any, points: np.ndarray, name: str) -> np.ndarray:

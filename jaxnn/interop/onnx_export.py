@@ -7,14 +7,14 @@ import jax
 import numpy as np
 
 from jaxnn.constructions.mesh_network import MeshNetwork
-from jaxnn.core.checks import float_dtype, is_traced, require_instance
+from jaxnn.core.checks import is_traced, require_instance
 from jaxnn.interop.files import replacing
 from jaxnn.interop.onnx_graph import Graph
 from jaxnn.interop.rounding import precision
 from jaxnn.networks.activations import AbstractActivation, Cosine, ReLU
 from jaxnn.networks.composites import NetworkChain, NetworkStack, NetworkSum
 from jaxnn.networks.deep import DeepNetwork
-from jaxnn.networks.network import Network
+from jaxnn.networks.network import Network, output_shape
 from jaxnn.networks.shallow import ShallowNetwork
 from jaxnn.networks.sparse import SparseLayer, SparseNetwork
 from jaxnn.networks.taylor import TaylorNetwork, as_shallow
@@ -34,16 +34,15 @@ def to_onnx(network: Network, path: Any = None, *, dtype: Any = None) -> Any:
         raise TypeError("to_onnx works on the host, so it cannot run under jit, vmap or grad")
     if np.ndim(getattr(network, "center", ())) > 1:
         raise ValueError("this is a stack of networks from vmap: export one at a time")
-    point = jax.ShapeDtypeStruct((1, network.dimension), float_dtype())
-    output_shape = jax.eval_shape(network, point).shape[1:]
+    outputs = output_shape(network)
     own = np.promote_types(np.float32, jax.tree.leaves(network)[0].dtype)
     graph = Graph(precision(own if dtype is None else dtype))
-    shape = graph.constant("shape", [-1, *output_shape], np.int64)
+    shape = graph.constant("shape", [-1, *outputs], np.int64)
     graph.node("Reshape", _outputs(graph, network, "x"), shape, output="y")
 
     helper = graph.onnx.helper
     x = helper.make_tensor_value_info("x", graph.element_type, ["batch", network.dimension])
-    y = helper.make_tensor_value_info("y", graph.element_type, ["batch", *output_shape])
+    y = helper.make_tensor_value_info("y", graph.element_type, ["batch", *outputs])
     model = helper.make_model(
         helper.make_graph(graph.nodes, type(network).__name__, [x], [y], graph.constants),
         opset_imports=[helper.make_opsetid("", OPSET)],

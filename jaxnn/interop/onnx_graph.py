@@ -105,11 +105,8 @@ def _log1p(t: Array) -> Array:
 def _erfc(t: Array) -> Array:
     """erfc from a series, since onnxruntime has no float64 Erf."""
     s = (jnp.abs(t) - 3) / (jnp.abs(t) + 3)
-    terms = _scaled_erfc_series()[: 24 if t.dtype == np.float64 else 12].tolist()
-    later, latest = 0.0, 0.0
-    for term in terms[:0:-1]:
-        later, latest = term + 2 * s * later - latest, later
-    tail = jnp.exp(-t * t) * (terms[0] + s * later - latest)
+    terms = _scaled_erfc_series()[: 24 if t.dtype == np.float64 else 12].astype(t.dtype)
+    tail = jnp.exp(-t * t) * np.polynomial.chebyshev.chebval(s, terms)
     return jnp.where(t < 0, 2 - tail, tail)
 
 

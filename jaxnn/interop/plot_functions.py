@@ -9,7 +9,7 @@ from jaxnn.core.checks import require_instance, whole_number
 from jaxnn.core.data import checked_data
 from jaxnn.domains.domain import Domain
 from jaxnn.domains.mesh import Mesh
-from jaxnn.greedy.solution import Solution
+from jaxnn.greedy.solution import network_of
 from jaxnn.interop import canvas
 from jaxnn.networks.shallow import ShallowNetwork
 from jaxnn.networks.taylor import TaylorNetwork
@@ -25,7 +25,7 @@ def plot_fit(
     It is a curve in 1D and filled contours in 2D. `target`, a function or a pair (x, y), is drawn
     over it: dashed, or as dots. `output` picks one of several outputs.
     """
-    network = _network_of(network)
+    network = network_of(network)
     canvas.require_drawable(domain, network)
     points, cells = canvas.fine_cells(domain)
     values = _column(canvas.values_at(network, points, "network"), output)
@@ -58,7 +58,7 @@ def plot_fit(
 
 def plot_error(f: Any, network: Any, domain: Domain, *, output: int = 0, ax: Any = None) -> Any:
     """Draw f - network on a 1D or 2D domain, and return the axes."""
-    network = _network_of(network)
+    network = network_of(network)
     canvas.require_drawable(domain, network)
     points, cells = canvas.fine_cells(domain)
     exact, values = canvas.values_at(f, points, "f"), canvas.values_at(network, points, "network")
@@ -81,7 +81,7 @@ def plot_kinks(network: Any, domain: Domain, *, ax: Any = None, **style: Any) ->
     For ReLU^k these are the kinks: lines in 2D, and marks on the x axis in 1D. `style` goes to
     matplotlib's `LineCollection`.
     """
-    network = _network_of(network)
+    network = network_of(network)
     network = network.ridges if isinstance(network, TaylorNetwork) else network
     require_instance("network", network, ShallowNetwork, "solution.network")
     canvas.require_drawable(domain, network)
@@ -140,7 +140,7 @@ def plot_regions(network: Any, domain: Domain, *, ax: Any = None) -> Any:
 
     In 2D each region gets a colour and a border. In 1D it is the graph, with a line at each break.
     """
-    network = _network_of(network)
+    network = network_of(network)
     canvas.require_drawable(domain, network)
     mesh, values, labels = linear_regions(network, domain)
     points, cells, labels = np.asarray(mesh.points), np.asarray(mesh.cells), np.asarray(labels)
@@ -160,10 +160,6 @@ def plot_regions(network: Any, domain: Domain, *, ax: Any = None) -> Any:
     ax.add_collection(canvas.matplotlib_module("collections").LineCollection(borders, **style))
     canvas.frame(ax, points[cells.ravel()])
     return ax
-
-
-def _network_of(network: Any) -> Any:
-    return network.network if isinstance(network, Solution) else network
 
 
 def _column(values: np.ndarray, output: int) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from jaxnn.analysis.rates import theoretical_rate
 from jaxnn.analysis.study import Study
 from jaxnn.core.checks import positive_number, real_array, require_instance
-from jaxnn.greedy.solution import History, Solution
+from jaxnn.greedy.solution import History, Solution, network_of
 from jaxnn.interop import canvas
 from jaxnn.networks.activations import ReLU
 from jaxnn.networks.shallow import ShallowNetwork
@@ -108,7 +108,7 @@ def plot_frequencies(network: Any, *, ax: Any = None, **style: Any) -> Any:
     dots, with areas by coefficient. Any other shallow network shows its weights on x. `style` goes
     to matplotlib's `scatter`.
     """
-    network = network.network if isinstance(network, Solution) else network
+    network = network_of(network)
     network = network.ridges if isinstance(network, TaylorNetwork) else network
     if isinstance(network, FourierFeatures):
         frequencies, sizes = np.asarray(network.frequencies), np.asarray(network.amplitudes)

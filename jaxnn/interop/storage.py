@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from typing import Any, BinaryIO
 
 import equinox as eqx
-import jax
 import numpy as np
 
 from jaxnn.core.checks import ENABLE_X64, float_dtype, is_traced
@@ -15,7 +14,7 @@ from jaxnn.core.memory import require_memory
 from jaxnn.interop.description import Describer, Rebuilder, RequestError
 from jaxnn.interop.files import checked_path, replacing
 from jaxnn.interop.rounding import precision
-from jaxnn.networks.network import Network
+from jaxnn.networks.network import Network, output_shape
 
 FORMAT, VERSION = "jaxnn", 1
 HEADER = "header"
@@ -126,5 +125,4 @@ def _require_usable(loaded: Any) -> None:
         raise ValueError("it holds no network")
     # A stack of networks from vmap has a leading axis on every array, and cannot be called.
     if isinstance(loaded, Network) and np.ndim(getattr(loaded, "center", ())) <= 1:
-        point = jax.ShapeDtypeStruct((1, loaded.dimension), float_dtype())
-        eqx.filter_eval_shape(lambda network, x: network.on_rows(x), loaded, point)
+        output_shape(loaded)

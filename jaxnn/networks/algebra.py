@@ -9,17 +9,16 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import numpy as np
 
-from jaxnn.core.checks import finite_array, float_dtype, require_instance, whole_number
+from jaxnn.core.checks import finite_array, require_instance, whole_number
 from jaxnn.core.memory import require_memory
 from jaxnn.networks.activations import ReLU
 from jaxnn.networks.composites import NetworkChain, NetworkStack, NetworkSum
 from jaxnn.networks.deep import DeepNetwork
 from jaxnn.networks.layers import from_shallow, joined, stacked, to_shallow
 from jaxnn.networks.monomials import exact_monomial, merged, smooth_monomials
-from jaxnn.networks.network import Network
+from jaxnn.networks.network import Network, output_shape
 from jaxnn.networks.shallow import ShallowNetwork
 
 
@@ -128,8 +127,7 @@ def deepen(network: Network, layers: int = 1) -> DeepNetwork:
 
 def _output_shape(network: Network) -> tuple[int, ...]:
     require_instance("network", network, Network, "solution.network")
-    point = jax.ShapeDtypeStruct((1, network.dimension), float_dtype())
-    return jax.eval_shape(lambda network, x: network.on_rows(x), network, point).shape[1:]
+    return output_shape(network)
 
 
 def _alike(networks: tuple[Any, ...]) -> tuple[Network, ...]:

@@ -11,8 +11,6 @@ class NetworkSum(Network):
 
     parts: tuple[Network, ...]
 
-    __hash__ = Network.__hash__
-
     @property
     def dimension(self) -> int:
         return self.parts[0].dimension
@@ -27,8 +25,6 @@ class NetworkStack(Network):
 
     parts: tuple[Network, ...]
 
-    __hash__ = Network.__hash__
-
     @property
     def dimension(self) -> int:
         return self.parts[0].dimension
@@ -42,8 +38,6 @@ class NetworkChain(Network):
 
     outer: Network
     inner: Network
-
-    __hash__ = Network.__hash__
 
     @property
     def dimension(self) -> int:

@@ -50,8 +50,6 @@ class DeepNetwork(Network):
         if self.scalar and self.sizes[-1] != 1:
             raise ValueError(f"a scalar network needs one output, got {self.sizes[-1]}")
 
-    __hash__ = Network.__hash__
-
     @classmethod
     def init(
         cls,

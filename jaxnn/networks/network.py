@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxnn.core.checks import finite_array, is_traced, real_array, to_device
+from jaxnn.core.checks import finite_array, float_dtype, is_traced, real_array, to_device
 from jaxnn.core.devices import on_own_rows
 from jaxnn.core.memory import require_memory
 
@@ -38,6 +38,12 @@ class Network(eqx.Module):
 @jax.jit
 def _call(network: Network, x: Array) -> Array:
     return on_batch(network.on_rows, x, network.dimension)
+
+
+def output_shape(network: Network) -> tuple[int, ...]:
+    """The shape of the network's value at one point."""
+    point = jax.ShapeDtypeStruct((1, network.dimension), float_dtype())
+    return _call.eval_shape(network, point).shape[1:]
 
 
 def as_array(x: Any) -> Any:

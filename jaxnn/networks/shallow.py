@@ -58,8 +58,6 @@ class ShallowNetwork(Network):
             )
         self.center, self.scale = input_map(center, scale, self.weights, d)
 
-    __hash__ = Network.__hash__
-
     def __call__(self, x: Any) -> Array:
         # Bare arrays dispatch faster than a pytree, which is half the time of a call on one point.
         own = vars(self)

@@ -49,8 +49,6 @@ class SparseNetwork(Network):
     scale: Float[Array, " d"]
     scalar: bool = eqx.field(static=True)
 
-    __hash__ = Network.__hash__
-
     @property
     def dimension(self) -> int:
         return self.center.shape[-1]

@@ -99,8 +99,6 @@ class TaylorNetwork(Network):
     ridges: ShallowNetwork
     polynomial: GradedPolynomial
 
-    __hash__ = Network.__hash__
-
     @property
     def dimension(self) -> int:
         return self.ridges.dimension
@@ -126,7 +124,7 @@ def as_shallow(network: ShallowNetwork | TaylorNetwork) -> ShallowNetwork:
     A Taylor part becomes binom(d + k, k) more neurons, whose kinks lie outside the domain.
     """
     if not isinstance(network, TaylorNetwork):
-        require_instance("network", network, ShallowNetwork, "jaxnn.sample_network(...)")
+        require_instance("network", network, ShallowNetwork, "solution.network")
         return network
     if network.polynomial_width > MOST_POLYNOMIAL_NEURONS:
         raise ValueError(

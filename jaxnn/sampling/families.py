@@ -29,8 +29,6 @@ class GaussianSpectrum(RadialSpectrum):
     0.6065
     """
 
-    __hash__ = RadialSpectrum.__hash__
-
     def profile(self, squared_distance: Array) -> Array:
         return jnp.exp(-squared_distance / 2)
 
@@ -62,8 +60,6 @@ class MaternSpectrum(RadialSpectrum):
         super().__init__(center, length_scale, amplitude)
         self.nu = float(positive_number("nu", nu))
 
-    __hash__ = RadialSpectrum.__hash__
-
     @property
     def decay(self) -> float:
         return 2 * self.nu
@@ -86,8 +82,6 @@ class LaplaceSpectrum(MaternSpectrum):
 
     def __init__(self, center: Any, length_scale: Any = 1.0, amplitude: Any = 1.0) -> None:
         super().__init__(center, length_scale, 0.5, amplitude)
-
-    __hash__ = RadialSpectrum.__hash__
 
 
 @functools.lru_cache(64)

@@ -33,8 +33,6 @@ class FourierFeatures(Network):
     amplitudes: Float[Array, " features"]
     center: Float[Array, " d"]
 
-    __hash__ = Network.__hash__
-
     @property
     def dimension(self) -> int:
         return self.frequencies.shape[-1]

@@ -35,8 +35,6 @@ class PlaneWaves(Spectrum):
         self.phases = _per_wave("phases", phases, count)
         self.center = jnp.broadcast_to(per_axis("center", center, dimension), (dimension,))
 
-    __hash__ = Spectrum.__hash__
-
     @property
     def dimension(self) -> int:
         return self.frequencies.shape[-1]
@@ -84,8 +82,6 @@ class FittedSpectrum(PlaneWaves):
     def __init__(self, *waves: Any, error: float, relative_error: float) -> None:
         super().__init__(*waves)
         self.error, self.relative_error = to_device(error), to_device(relative_error)
-
-    __hash__ = Spectrum.__hash__
 
 
 def _per_wave(name: str, value: Any, count: int) -> Array:

@@ -11,11 +11,11 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxnn.core.checks import finite_array, float_dtype, is_traced, to_device
+from jaxnn.core.checks import finite_array, float_dtype, is_traced, one_number, to_device
 from jaxnn.core.compilation import separately
 from jaxnn.core.linear_algebra import matmul
 from jaxnn.sampling.seeds import Seeds, row_products
-from jaxnn.sampling.spectrum import Spectrum, Waves, lengths, one_number, per_axis
+from jaxnn.sampling.spectrum import Spectrum, Waves, lengths, per_axis
 
 # The quantiles of log |w| are nearly straight in the level's logit, so this grid gives 7 digits.
 LOGITS = np.linspace(-24, 24, 8193)
@@ -46,7 +46,7 @@ class RadialSpectrum(Spectrum):
                 f"factor of a covariance is, got {scale.tolist()}"
             )
         self.center = to_device(center + np.zeros(d))
-        self.amplitude = one_number("amplitude", amplitude)
+        self.amplitude = to_device(one_number("amplitude", amplitude))
 
     @abc.abstractmethod
     def profile(self, squared_distance: Array) -> Array:

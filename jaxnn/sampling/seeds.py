@@ -67,18 +67,14 @@ def sobol_seeds(count: int, dimension: int, key: PRNGKeyArray, mirrored: bool = 
     up to three dimensions on half of the sphere.
     """
     if dimension > 3:
-        cube = _cube(count, dimension + 2, key)
+        cube = sobol_points(count, dimension + 2, key)
         return Seeds(cube[:, 0], sphere_from_cube(cube[:, 2:], dimension), cube[:, 1])
     if dimension == 1:
-        cube = _cube(count, 3, key)
+        cube = sobol_points(count, 3, key)
         return Seeds(cube[:, 0], jnp.where(mirrored & (cube[:, 2:] < 0.5), -1.0, 1.0), cube[:, 1])
-    cube = _cube(count, dimension + 1, key)
+    cube = sobol_points(count, dimension + 1, key)
     angles = cube[:, 1:-1].at[:, 0].multiply(1 if mirrored else 0.5)
     return Seeds(cube[:, 0], sphere_from_cube(angles, dimension), cube[:, -1])
-
-
-def _cube(count: int, dimension: int, key: PRNGKeyArray) -> Array:
-    return separately(lambda: sobol_points(count, dimension, key))
 
 
 def orthogonal_seeds(count: int, dimension: int, key: PRNGKeyArray) -> Seeds:

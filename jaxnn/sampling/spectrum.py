@@ -15,6 +15,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxnn.core.checks import (
     finite_array,
     is_traced,
+    one_number,
     random_key,
     require_instance,
     to_device,
@@ -147,7 +148,7 @@ class Spectrum(Network):
     def __mul__(self, factor: Any) -> "Spectrum":
         if isinstance(factor, Spectrum):
             raise TypeError("a spectrum can be multiplied by a number, but not by a spectrum")
-        return self.transformed(one_number("the factor of a spectrum", factor), 1, 0)
+        return self.transformed(to_device(one_number("the factor of a spectrum", factor)), 1, 0)
 
     __rmul__ = __mul__
 
@@ -174,14 +175,6 @@ def require_spectrum(spectrum: Any, name: str = "spectrum") -> None:
     """Raise a TypeError unless `spectrum` is one."""
     example = "jaxnn.GaussianSpectrum([0, 0], 1) or jaxnn.spectrum_of(f, domain)"
     require_instance(name, spectrum, Spectrum, example)
-
-
-def one_number(name: str, value: Any) -> Array:
-    """`value` as a finite scalar array."""
-    number = finite_array(name, value)
-    if number.ndim:
-        raise ValueError(f"{name} must be one number, got shape {number.shape}")
-    return to_device(number)
 
 
 def per_axis(name: str, value: Any, dimension: int, positive: bool = False) -> Array:

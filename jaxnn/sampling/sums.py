@@ -29,8 +29,6 @@ class SpectrumSum(Spectrum):
             raise ValueError(f"a sum needs spectra of one dimension, got dimensions {dimensions}")
         self.parts, self.center = tuple(flat), flat[0].center
 
-    __hash__ = Spectrum.__hash__
-
     @property
     def dimension(self) -> int:
         return self.parts[0].dimension

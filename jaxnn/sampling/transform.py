@@ -71,8 +71,6 @@ class TransformSpectrum(Spectrum):
                 "integral of u(center + x) exp(-i w . x), with angular frequencies w"
             )
 
-    __hash__ = Spectrum.__hash__
-
     @property
     def dimension(self) -> int:
         return self.center.shape[-1]

@@ -10,17 +10,17 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxnn.core.checks import random_key, require_instance, to_device, whole_number
+from jaxnn.core.checks import random_key, to_device, whole_number
 from jaxnn.core.data import checked_points
 from jaxnn.core.keys import light_key
 from jaxnn.core.linear_algebra import matmul
 from jaxnn.core.memory import require_memory
-from jaxnn.greedy.solution import Solution
+from jaxnn.greedy.solution import network_of
 from jaxnn.networks.activations import AbstractActivation, ReLU, require_activation
 from jaxnn.networks.deep import DeepNetwork
 from jaxnn.networks.network import standardised
 from jaxnn.networks.shallow import ShallowNetwork
-from jaxnn.networks.taylor import TaylorNetwork, as_shallow
+from jaxnn.networks.taylor import as_shallow
 from jaxnn.training.examples import checked_inputs
 
 SAMPLE_ROWS = 1024
@@ -74,9 +74,7 @@ def warm_start(
     The function stays the same. Up to `width`, new neurons are added, with zero coefficients and
     with kinks through the points `x`.
     """
-    network = source.network if isinstance(source, Solution) else source
-    network = as_shallow(network) if isinstance(network, TaylorNetwork) else network
-    require_instance("source", network, ShallowNetwork, "solution.network")
+    network = as_shallow(network_of(source))
     extra = 0 if width is None else whole_number("width", width, network.width) - network.width
     if not extra:
         return network

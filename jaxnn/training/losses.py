@@ -33,7 +33,7 @@ class Squared(Loss):
     """The mean squared error over examples and outputs."""
 
     def targets(self, network: Any, x: Any, y: Any, name: str) -> Any:
-        return _shaped(name, _one_array(name, y), output_shape(network, x))
+        return _shaped(name, _one_array(name, y), _prediction_shape(network, x))
 
     def __call__(self, network: Any, x: Array, y: Array, key: PRNGKeyArray | None) -> Array:
         return jnp.mean((predictions(network, x, key) - y) ** 2)
@@ -43,7 +43,7 @@ class CrossEntropy(Loss):
     """The mean of -log(probability of the label), with the outputs as logits."""
 
     def targets(self, network: Any, x: Any, y: Any, name: str) -> Any:
-        shape = output_shape(network, x)
+        shape = _prediction_shape(network, x)
         if len(shape) > 1:
             raise ValueError(f"cross_entropy needs one logit for each class, got shape {shape}")
         return checked_labels(name, _one_array(name, y), max(int(np.prod(shape)), 2))
@@ -70,7 +70,7 @@ class SobolevLoss(Loss):
         parts = ("values", "gradients", "hessians")[: self.order + 1]
         if not isinstance(y, tuple) or len(y) != len(parts):
             raise ValueError(f"a Sobolev({self.order}) loss needs data (x, {', '.join(parts)})")
-        shape = output_shape(network, x)
+        shape = _prediction_shape(network, x)
         return tuple(
             _shaped(f"{name} ({part})", y[order], shape + x.shape[1:] * order)
             for order, part in enumerate(parts)
@@ -93,7 +93,7 @@ class OfPredictions(Loss):
     function: Any
 
     def targets(self, network: Any, x: Any, y: Any, name: str) -> Any:
-        shape = output_shape(network, x)
+        shape = _prediction_shape(network, x)
         # (N,) against (N, 1) would broadcast to (N, N) in silence.
         if eqx.is_array(y) and y.size == len(y) * np.prod(shape):
             return _shaped(name, y, shape)
@@ -160,7 +160,7 @@ def checked_labels(name: str, y: Any, classes: int) -> Any:
     return y.astype(np.int32)
 
 
-def output_shape(network: Any, x: Any) -> tuple[int, ...]:
+def _prediction_shape(network: Any, x: Any) -> tuple[int, ...]:
     """The shape of the network's value at one point."""
     row = jax.ShapeDtypeStruct((1, *x.shape[1:]), x.dtype)
     return jax.eval_shape(lambda x: predictions(network, x), row).shape[1:]

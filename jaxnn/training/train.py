@@ -21,7 +21,7 @@ from jaxnn.core.devices import device_mesh, mesh_holding, on_every_device, with_
 from jaxnn.core.keys import light_key
 from jaxnn.core.memory import require_memory
 from jaxnn.core.status import Outcome
-from jaxnn.greedy.solution import Solution
+from jaxnn.greedy.solution import network_of
 from jaxnn.training.batches import Cursor
 from jaxnn.training.constraints import require_layers, within_budget
 from jaxnn.training.examples import Examples, checked_examples, held_out
@@ -79,7 +79,7 @@ def train(
     >>> round(float(result.network([10.0])), 3)
     21.0
     """
-    network = network.network if isinstance(network, Solution) else network
+    network = network_of(network)
     require_instance("network", network, eqx.Module, "jaxnn.DeepNetwork.init([2, 64, 1], ...)")
     if not all(callable(getattr(optimizer, name, None)) for name in ("init", "update")):
         raise TypeError(f"optimizer must be one such as optax.adam(1e-3), got {optimizer!r:.80}")
