@@ -18,11 +18,11 @@ from jaxnn.dictionaries.ridge import RidgeDictionary
 from jaxnn.greedy.coefficients import projected, with_gradient
 from jaxnn.greedy.refinement import (
     DEFAULT_STEPS,
-    MORE_POINTS,
     Refined,
     Refinement,
     refined,
     require_room_to_refine,
+    rule_capacity,
 )
 from jaxnn.greedy.refit import posed_for
 from jaxnn.greedy.schedule import capacity_for
@@ -61,7 +61,7 @@ def refine(
     budget = device_integer(whole_number("steps", steps))
     capacity = capacity_for(network.width)
     require_room_to_refine(problem, capacity)
-    split = next(problem.splits([MORE_POINTS * capacity], key))
+    split = next(problem.splits([rule_capacity(problem, capacity)], key))
     outputs = int(np.prod(network.coefficients.shape[1:]))
     if outputs != split.training.outputs:
         raise ValueError(

@@ -24,8 +24,6 @@ from jaxnn.problems.problem import Problem
 T = TypeVar("T")
 
 DEFAULT_STEPS = 80
-# Free atoms have more unknowns to overfit with, so they get the rules of a run this much wider.
-MORE_POINTS = 4
 # Past this many parameters, each step moves a random share of the atoms.
 MOST_PARAMETERS = 3072
 FIRST_DAMPING, LEAST_DAMPING = 0.1, 1e-5
@@ -76,11 +74,16 @@ class _State(NamedTuple):
     done: Bool[Array, ""]
 
 
+def rule_capacity(problem: Problem, capacity: int) -> int:
+    """The width of a plain run with enough points for free atoms, which overfit sooner."""
+    return capacity * (2 if problem.dimension == 2 else 4)
+
+
 def require_room_to_refine(problem: Problem, capacity: int) -> None:
     """Refuse a refinement whose matrices and rules cannot fit."""
     unknowns = capacity + min(capacity * (problem.dimension + 1), MOST_PARAMETERS)
     per_row = 4 * (problem.dimension + 2) * (problem.order + 1)
-    rules = per_row * problem.rows(MORE_POINTS * capacity)
+    rules = per_row * problem.rows(rule_capacity(problem, capacity))
     require_memory(f"refining {capacity} neurons", 8 * unknowns**2 + 4096 * unknowns + rules)
 
 

@@ -29,7 +29,7 @@ from jaxnn.greedy.coefficients import projected, with_gradient
 from jaxnn.greedy.method import Method
 from jaxnn.greedy.parallel import mesh_for, over_devices
 from jaxnn.greedy.race import best_run
-from jaxnn.greedy.refinement import MORE_POINTS, require_room_to_refine
+from jaxnn.greedy.refinement import require_room_to_refine, rule_capacity
 from jaxnn.greedy.report import report
 from jaxnn.greedy.solution import Solution
 from jaxnn.greedy.stage import Stage, slices
@@ -95,7 +95,7 @@ class Run:
         if not self.refine:
             return ((split, split) for split in self.problem.splits(capacities, self.key))
         require_room_to_refine(self.problem, capacities[-1])
-        wider = [*capacities, MORE_POINTS * capacities[-1]]
+        wider = [*capacities, rule_capacity(self.problem, capacities[-1])]
         return itertools.pairwise(self.problem.splits(wider, self.key))
 
     def _refine_stage(
