@@ -83,6 +83,9 @@ def energy_of(
         squares += weak.mass
     frame, constraints = setting.frame, setting.placed(weak.constraints) + setting.pinned()
     factor = setting.cell_share / setting.stiffness
+    if noise is not None and pieces:
+        # Only the source is sampled.
+        noise *= jnp.abs(sampled.source).max() / (setting.stiffness * setting.output_scale[0])
     ritz = Ritz(
         setting.placed(loads) + constraints,
         setting.output_scale,

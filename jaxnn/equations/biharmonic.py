@@ -75,9 +75,9 @@ class _PlateData(Sampled):
         times = to_device(np.where(pairs[:, 0] == pairs[:, 1], 1, 2)[None, :])
         directions = to_device(np.eye(points.shape[1])[pairs][None])
         frequency = fineness / edge.length + jax.lax.stop_gradient(self.reaction.max()) ** 0.25
-        fixed = self.boundary_terms(4 * forms.PENALTY * frequency**3)[2]
+        fixed = self.boundary_terms(4 * forms.penalty_factor() * frequency**3)[2]
         if "slope" in edge.kinds:
-            penalty = forms.PENALTY * frequency * edge.weights * edge.clamped
+            penalty = forms.penalty_factor() * frequency * edge.weights * edge.clamped
             fixed += (term(edge.points, penalty, edge.slopes, (along(edge.normals),)),)
         return Weak(
             (forms.sum_of_squares(self.rule, times, directions),),

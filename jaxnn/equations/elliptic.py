@@ -136,7 +136,7 @@ class _EllipticData(Sampled):
         (points, weights), (a, c), (size, roots) = self.rule, self._largest(), self._split()
         stiffness = forms.sum_of_squares(self.rule, size[:, None], roots)
         mass = () if self.reaction is None else (term(points, weights * self.reaction),)
-        penalty = forms.PENALTY * (fineness * a / self.boundary.length + jnp.sqrt(a * c))
+        penalty = forms.penalty_factor() * (fineness * a / self.boundary.length + jnp.sqrt(a * c))
         robin, fluxes, fixed = self.boundary_terms(penalty)
         return Weak((stiffness,), mass, robin, (term(points, weights, self.source), *fluxes), fixed)
 

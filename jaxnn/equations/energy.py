@@ -1,6 +1,5 @@
 """Nonlinear equations that minimise a convex energy."""
 
-import dataclasses
 from typing import Any
 
 import equinox as eqx
@@ -99,16 +98,16 @@ class _EnergyData(Sampled):
 
     def weak(self, fineness: Array) -> Weak:
         # The penalty is for a unit diffusion. `Convex` scales it by the one that it meets.
-        robin, fluxes, fixed = self.boundary_terms(forms.PENALTY * fineness / self.boundary.length)
+        penalty = forms.penalty_factor() * fineness / self.boundary.length
+        robin, fluxes, fixed = self.boundary_terms(penalty)
         return Weak((), (), robin, (term(*self.rule, self.source), *fluxes), fixed)
 
     def with_nonlinear_part(self, linear: Any, setting: Any) -> Any:
         points, weights = self.rule
-        loads = linear.terms[: len(linear.terms) - len(linear.constraints)]
         return Convex(
             linear.terms,
             linear.output_scale,
-            dataclasses.replace(linear, terms=loads),
+            linear,
             self.density,
             Rule(points, weights / setting.stiffness),
             setting.frame,

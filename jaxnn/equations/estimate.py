@@ -6,27 +6,32 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jax import lax
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxnn.core.checks import epsilon
+from jaxnn.core.gradients import without_gradient
 from jaxnn.core.keys import light_key
 from jaxnn.core.linear_algebra import diagonal, matmul
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
+from jaxnn.equations.ritz import rounding
 from jaxnn.greedy.coefficients import projected
 from jaxnn.greedy.gram import SHIFT
 from jaxnn.problems.objective import Assessment, Objective
 
 MOST_PROBES = 512
 # As many probes as atoms remove about this share of the squared error.
-CAPTURED = 0.6
+CAPTURED = 0.36
 # Fewer atoms than this say nothing about the rate.
 FEWEST_ATOMS = 12
 # Until then the error is the size of the solution, and at least this in the units of the data.
 FIRST_GUESS = 0.01
 # The squared error is taken to fall by a factor in this range when the atoms double.
 DECAY = (1 / 64, 0.6)
+# A fall by this factor is faster than any convergence.
+SUDDEN = 1e-5
+# Rounds in the plane are so cheap that sizing the solution on all of `norm` would show.
+ROUGH_STRIDE = 7
 
 
 class Estimate(Objective):
@@ -45,7 +50,7 @@ class Estimate(Objective):
     solver: Objective | None = None
 
     def squared_errors(self, dictionary: Dictionary, combination: Combination) -> Array:
-        estimate, dictionary, at = held((self, dictionary, combination))
+        estimate, dictionary, at = without_gradient((self, dictionary, combination))
         reference = estimate.reference
         model = reference.model(dictionary, at) if hasattr(reference, "model") else reference
         count = min(max(len(at.atoms) // 2, 32), MOST_PROBES)
@@ -66,26 +71,28 @@ class Estimate(Objective):
     def in_norm(
         self, dictionary: Dictionary, at: Combination, errors: Array
     ) -> tuple[Array, Array]:
-        return errors, energy(*held((self.norm, dictionary, at, at)))
+        return errors, energy(*without_gradient((self.norm, dictionary, at, at)))
 
     def assess(self, dictionary: Dictionary, current: Combination, factor: Any) -> Assessment:
         """The gains of the last half of the atoms, continued at the rate at which they fell."""
-        sizes = energy(self.norm, dictionary, current, current)
+        stride = ROUGH_STRIDE if self.dimension == 2 else 1
+        sizes = energy(self.norm, dictionary, current, current, stride)
         gains = matmul(factor, current.coefficients)[:, 0] ** 2
         late, earlier = (gains @ _between(current, end / 2, end) for end in (1, 0.5))
         decay = jnp.clip(late / jnp.where(earlier > 0, earlier, 1), *DECAY)
-        shift = SHIFT * epsilon(gains.dtype)
-        errors = jnp.where(late <= shift * gains.sum(), 0, late * decay / (1 - decay))[None]
+        # Gains that drop to rounding at once mean that the solution is in the span.
+        exact = late <= jnp.minimum(SHIFT * epsilon(gains.dtype) * gains.sum(), SUDDEN * earlier)
+        errors = jnp.where(exact, 0, late * decay / (1 - decay))[None]
         loaded = jnp.stack([(term.values != 0).any() for term in self.reference.terms]).any()
         unknown = jnp.maximum(sizes, jnp.where(loaded, FIRST_GUESS, 0))
         errors = jnp.where(current.count < FEWEST_ATOMS, unknown, errors)
-
-        newest = _between(current, 7 / 8, 1)
-        unresolved = diagonal(factor) ** 2 < 3 * shift * jnp.sum(factor**2, axis=0)
-        at_floor = (2 * newest @ unresolved > newest.sum()) & (current.count >= FEWEST_ATOMS)
-        if self.judge is None:
-            return Assessment(errors, sizes, -current.count.astype(sizes.dtype), at_floor)
-        return Assessment(errors, sizes, self.judge.value(dictionary, current)[0], at_floor)
+        at_floor = _out_of_digits(current, factor) & (current.count >= FEWEST_ATOMS)
+        if self.judge is not None:
+            return Assessment(errors, sizes, self.judge.value(dictionary, current)[0], at_floor)
+        # An exact energy falls with each round, unless rounding has made its matrix indefinite.
+        broken = ~(sizes[0] <= 100 * gains.sum() + FIRST_GUESS**2)
+        merit = jnp.where(broken, jnp.inf, -current.count.astype(sizes.dtype))
+        return Assessment(jnp.where(broken, sizes, errors), sizes, merit, at_floor | broken)
 
 
 class HeldOutResidual(Objective):
@@ -115,19 +122,29 @@ class HeldOutResidual(Objective):
         return Assessment(errors, sizes, residual.sum())
 
 
-def energy(norm: Any, dictionary: Dictionary, at: Combination, of: Combination) -> Array:
-    """The squared norm of `of`; that of a nonlinear energy is its second derivative `at`."""
-    squares = norm.model(dictionary, at).squares
-    return Objective(squares, norm.output_scale).squared_errors(dictionary, of)
+def energy(
+    norm: Any, dictionary: Dictionary, at: Combination, of: Combination, stride: int = 1
+) -> Array:
+    """The squared norm of `of`, from every row at that `stride`.
+
+    The norm of a nonlinear energy is its second derivative `at`.
+    """
+    squares = jax.tree.map(lambda rows: rows[::stride], norm.model(dictionary, at).squares)
+    return stride * Objective(squares, norm.output_scale).squared_errors(dictionary, of)
 
 
-def _between(current: Combination, low: float, high: float) -> Float[Array, " capacity"]:
+def _out_of_digits(current: Combination, factor: Array) -> Array:
+    """Whether rounding has long been hiding how the new atoms differ from the old ones.
+
+    Such atoms go on helping for a while, since they let the coefficients shrink.
+    """
+    hidden = diagonal(factor) ** 2 < 3 * rounding(len(factor)) * jnp.sum(factor**2, axis=0)
+    recent = _between(current, jnp.where(current.count < len(factor), 1 / 8, 7 / 8), 1)
+    return recent @ hidden > 0.75 * recent.sum()
+
+
+def _between(current: Combination, low: Any, high: float) -> Float[Array, " capacity"]:
     """How much of each slot lies between these shares of the atoms in use."""
     slots = jnp.arange(len(current.atoms), dtype=current.atoms.dtype)
     count = current.count.astype(slots.dtype)
     return jnp.clip(high * count - slots, 0, 1) - jnp.clip(low * count - slots, 0, 1)
-
-
-def held(tree: Any) -> Any:
-    """`tree` with no gradient through any of its arrays."""
-    return jax.tree.map(lambda x: lax.stop_gradient(x) if eqx.is_inexact_array(x) else x, tree)

@@ -14,9 +14,6 @@ from jaxnn.dictionaries.terms import Derivative, Term
 from jaxnn.domains.boundary import Rule
 from jaxnn.equations.conditions import BoundaryData
 
-# A penalty this many times the stiffness of the boundary makes its iteration converge fast.
-PENALTY = 16
-
 
 class Weak(NamedTuple):
     """The energy a(u, u) - 2 l(u), of which `stiffness`, `mass` and `robin` make up a(u, u).
@@ -85,6 +82,19 @@ class Sampled(eqx.Module):
         size = jnp.where(edge.fixed, 1, stiffness * frequency + edge.alpha)
         weights = edge.weights * edge.length * (frequency * edge.length) ** 3 / size**2
         return term(edge.points, weights, edge.values, operator)
+
+
+def penalty_factor() -> int:
+    """How many times the stiffness of the boundary a penalty is.
+
+    A large one makes the multipliers converge fast, and takes digits from the Gram matrix.
+    """
+    return 4 if is_single() else 16
+
+
+def is_single() -> bool:
+    """Whether JAX computes in float32."""
+    return epsilon() > 1e-10
 
 
 def term(points: Array, weights: Array, values: Any = 0, operator: Any = None) -> Term:

@@ -81,7 +81,7 @@ def _point(
     upper, lower = split(energy.products(dictionary, extended))
     (gram, _), (mixed, corner) = split(upper.T), split(lower.T)
     loads, slope_loads = split(dictionary.correlate(extended, energy.terms))
-    gram += energy.damping(atoms)
+    gram = energy.damped(gram, atoms, capacity)
     factor = stable_cholesky(gram + jnp.diag(16 * epsilon(gram.dtype) * diagonal(gram)))
     solved = solve_triangular(factor, jnp.concatenate([loads, mixed], axis=1), trans="T")
     target, inside = solved[:, :1], solved[:, 1:]

@@ -10,11 +10,11 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxnn.core.checks import epsilon, to_device
+from jaxnn.core.gradients import without_gradient
 from jaxnn.core.linear_algebra import matmul
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.dictionaries.terms import Residual, Term
 from jaxnn.domains.boundary import Rule
-from jaxnn.equations.estimate import held
 from jaxnn.equations.forms import along, multiple, term
 from jaxnn.equations.ritz import Ritz
 from jaxnn.greedy.gram import GramSpan
@@ -84,9 +84,11 @@ class Convex(Objective):
         return lax.while_loop(going, step, (jnp.array(0), jnp.array(False), start))[2]
 
     def solved(self, dictionary: Dictionary, start: Combination) -> Combination:
-        at = held(self).minimised(held(dictionary), held(start), True)
+        fixed, dictionary, start = without_gradient((self, dictionary, start))
+        at = fixed.minimised(dictionary, start, True)
         # The constraints move the solution a little, so the model is made again where they lead.
-        step = lambda at, _: (self.model(dictionary, held(at)).solved(dictionary, at), None)
+        model = lambda at: self.model(dictionary, lax.stop_gradient(at))
+        step = lambda at, _: (model(at).solved(dictionary, at), None)
         return lax.scan(step, at, length=3 if self.linear.constraints else 1)[0]
 
     def refined(
@@ -113,12 +115,12 @@ class Convex(Objective):
         penalty = diffusion + jnp.sqrt(diffusion * sizes[0]) * self.length
         penalty = jnp.maximum(penalty, self.diffusion) if adaptive else self.diffusion
         linear = self._penalised(penalty)
-        terms, squares = (*linear.terms, load), (*linear.squares, curvature)
+        terms, squares = (load, *linear.terms), (*linear.squares, curvature)
         return dataclasses.replace(linear, terms=terms, squares=squares), penalty
 
     def _penalised(self, penalty: Any) -> Ritz:
         constraints = tuple(t.with_weights(penalty * t.weights) for t in self.linear.constraints)
-        terms = self.linear.terms + constraints
+        terms = self.linear.loads + constraints
         return dataclasses.replace(self.linear, terms=terms, constraints=constraints)
 
     def _term(self, points: Array, weights: Array, values: Any, factors: Array) -> Term:

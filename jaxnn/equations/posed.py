@@ -8,27 +8,27 @@ import equinox as eqx
 import jax
 from jaxtyping import PRNGKeyArray
 
-from jaxnn.core.checks import epsilon, to_device
+from jaxnn.core.checks import to_device
 from jaxnn.dictionaries.fourier import FourierDictionary
 from jaxnn.dictionaries.ridge import RidgeDictionary
-from jaxnn.domains.boundary import ORDER, Rule, boundary_rule, interior_rule
+from jaxnn.domains.boundary import Rule, boundary_rule, interior_rule
 from jaxnn.domains.mesh import Mesh
 from jaxnn.domains.quadrature import Quadrature
 from jaxnn.equations import assembly
+from jaxnn.equations.axes import AxisResidual
 from jaxnn.equations.estimate import Estimate, HeldOutResidual
 from jaxnn.equations.exact import Piece
-from jaxnn.equations.forms import Sampled
-from jaxnn.equations.pruning import PrunedResidual
+from jaxnn.equations.forms import Sampled, is_single
 from jaxnn.equations.ritz import Ritz
+from jaxnn.equations.rules import Sizes, unaligned_rule
 from jaxnn.networks.activations import Activation, ReLU
 from jaxnn.problems.function import require_fitting_rule
 from jaxnn.problems.objective import Objective
-from jaxnn.problems.problem import Problem, Split, points_for
+from jaxnn.problems.problem import Problem, Split
 
 NORM_POINTS, MEAN_POINTS = 4096, 2**16
-# The rule of Galerkin's equations has up to this many points a neuron, within this many products.
-GALERKIN_POINTS, GALERKIN_WORK = 1024, 2**34
-KINK_ERROR = 0.04
+# The estimate solves for more atoms than the result has, on this share of its points.
+ESTIMATE_SHARE = 0.25
 
 
 class Posed(Problem):
@@ -77,102 +77,91 @@ class Posed(Problem):
 
     def rows(self, capacity: int) -> int:
         copies = 1 if self.pieces or self.form == "residual" else 1 + self.dimension**self.order
-        return copies * self._points(capacity) + self._boundary_points(capacity)
+        sizes = self._sizes(capacity)
+        return copies * sizes.interior + sizes.boundary
 
     def splits(self, capacities: Sequence[int], key: PRNGKeyArray) -> Iterator[Split]:
         keys, domain = list(jax.random.split(key, 8)), self.equation.domain
         floats, validity = self.equation.floats(keys[4])
         setting = None
-        for capacity in capacities:
-            training = self._sampled(capacity, keys[0], 0, self.quadrature)
+        for sizes in map(self._sizes, capacities):
+            training = self._sampled(sizes, keys[0], 0, self.quadrature)
             if setting is None:
                 setting = assembly.setting_of(training, domain, self.dictionary, floats, validity)
             count = max(2 * NORM_POINTS // max(self.dimension, 2), 256)
             few = self._on(interior_rule(domain, count, keys[5], None), count // 4, keys[5], None)
             stage = self._residuals if self.form == "residual" else self._energies
-            split = stage(capacity, training, setting, assembly.norm_of(few, setting), keys)
+            split = stage(sizes, training, setting, assembly.norm_of(few, setting), keys)
             if floats:
                 split = _centred(split, interior_rule(domain, MEAN_POINTS, keys[6], 0), setting)
             yield split
 
-    def _energies(self, capacity: int, data: Sampled, setting: Any, norm: Any, keys: Any) -> Split:
-        energy = lambda data: self._energy(capacity, data, setting)
-        training, other = energy(data), energy(self._sampled(capacity, keys[2], 2))
-        judge = None if self.pieces else energy(self._sampled(capacity, keys[1], 1))
+    def _energies(self, sizes: Sizes, data: Sampled, setting: Any, norm: Any, keys: Any) -> Split:
+        energy = lambda data: self._energy(sizes, data, setting)
+        training, other = energy(data), energy(self._sampled(sizes, keys[2], 2))
+        judge = None if self.pieces else energy(self._sampled(sizes, keys[1], 1))
         shared = (norm.terms, setting.output_scale, norm)
         validation = Estimate(*shared, training, judge, keys[3], False)
         test = Estimate(*shared, other, None, keys[7], False)
         return Split(setting.frame, training, validation, test, training)
 
-    def _residuals(self, capacity: int, data: Sampled, setting: Any, norm: Any, keys: Any) -> Split:
-        fineness = self._fineness(capacity)
-        residual = lambda data: assembly.residual_of(data, setting, fineness, False)
-        held_out, other = (residual(self._sampled(capacity, keys[i], i)) for i in (1, 2))
-        complete, kinked = None, self._power is not None
-        if kinked and "ritz" in self.equation.forms:
-            complete = self._finish(capacity, data, setting, keys[3])
+    def _residuals(self, sizes: Sizes, data: Sampled, setting: Any, norm: Any, keys: Any) -> Split:
+        residual = lambda data: assembly.residual_of(
+            data, setting, to_device(sizes.fineness), False
+        )
+        held_out, other = (residual(self._sampled(sizes, keys[i], i)) for i in (1, 2))
+        complete = solver = None
+        if self._power is not None and "ritz" in self.equation.forms:
+            complete = solver = self._finish(sizes, data, setting, keys[3], 1)
+            if self.dimension > 2:
+                solver = self._finish(sizes, data, setting, keys[7], ESTIMATE_SHARE)
         validation = HeldOutResidual(held_out.terms, setting.output_scale, norm)
-        accurate = not kinked or self.dimension == 1 or epsilon() > 1e-10
+        accurate = self._power is None or self.dimension == 1 or is_single()
         shared = (norm.terms, setting.output_scale, norm)
-        test = Estimate(*shared, other, None, keys[7], accurate, complete)
+        test = Estimate(*shared, other, None, keys[7], accurate, solver)
         training = residual(data)
         if not accurate and self.dimension > 2:
-            training = PrunedResidual(training.terms, training.output_scale)
+            training = AxisResidual(training.terms, training.output_scale)
         return Split(setting.frame, training, validation, test, complete)
 
-    def _finish(self, capacity: int, data: Sampled, setting: Any, key: PRNGKeyArray) -> Objective:
+    def _finish(
+        self, sizes: Sizes, data: Sampled, setting: Any, key: PRNGKeyArray, share: float
+    ) -> Objective:
         """What sets the coefficients of the atoms that a residual chose, on a larger rule."""
         if self.quadrature is None:
-            d, count = self.dimension, min(GALERKIN_POINTS * capacity, GALERKIN_WORK // capacity**2)
-            count = 1 << (max(count, 2 * self._points(capacity)) - 1).bit_length()
-            rule = interior_rule(self.equation.domain, count, key, 0 if d <= 2 else None)
-            if d <= 2:
-                data = self._on(rule, self._boundary_points(capacity), key, 0)
-                return self._energy(capacity, data, setting)
-            data = self._on(rule, count // 2, key, None)
-        return assembly.residual_of(data, setting, self._fineness(capacity), True)
+            count = sizes.finishing(share)
+            if self.dimension <= 2:
+                data = self._on(self._rule(count, key, 0), sizes.boundary, key, 0)
+                return self._energy(sizes, data, setting)
+            data = self._on(self._rule(count, key, None), count // 2, key, None)
+        return assembly.residual_of(data, setting, to_device(sizes.fineness), True)
 
-    def _energy(self, capacity: int, data: Sampled, setting: Any) -> Ritz:
-        noise = None
-        if self._power is not None and not self.pieces:
-            # The relative error of a rule on a product of kinks, by the width of its cells.
-            count, degree = len(data.rule.weights), self._power - self.equation.order
-            cell = ORDER / count ** (1 / self.dimension)
-            noise = to_device(min(KINK_ERROR * cell * (cell / 4) ** degree, count**-0.5))
-        return assembly.energy_of(data, setting, self.pieces, self._fineness(capacity), noise)
+    def _energy(self, sizes: Sizes, data: Sampled, setting: Any) -> Ritz:
+        noise = sizes.noise(len(data.rule.weights), self.equation.order)
+        fineness, noise = jax.tree.map(to_device, (sizes.fineness, noise))
+        return assembly.energy_of(data, setting, self.pieces, fineness, noise)
 
-    def _sampled(
-        self, capacity: int, key: PRNGKeyArray, variant: int, given: Any = None
-    ) -> Sampled:
+    def _sampled(self, sizes: Sizes, key: PRNGKeyArray, variant: int, given: Any = None) -> Sampled:
         # A residual is small, so any points measure it well. An energy needs a rule of high order.
         kind = None if self.form == "residual" else variant
         if given is None:
-            rule = interior_rule(self.equation.domain, self._points(capacity), key, kind)
+            rule = self._rule(sizes.interior, key, kind)
         else:
             rule = Rule(given.points, given.weights / given.weights.sum())
         on_mesh = isinstance(self.equation.domain, Mesh)
-        return self._on(rule, self._boundary_points(capacity), key, variant if on_mesh else kind)
+        return self._on(rule, sizes.boundary, key, variant if on_mesh else kind)
+
+    def _rule(self, count: int, key: PRNGKeyArray, variant: int | None) -> Rule:
+        rule = interior_rule if self._is_smooth else unaligned_rule
+        return rule(self.equation.domain, count, key, variant)
 
     def _on(self, rule: Rule, count: int, key: PRNGKeyArray, variant: int | None) -> Sampled:
         boundary = boundary_rule(self.equation.domain, count, key, variant)
         return self.equation.sampled(rule, boundary, self.form == "residual")
 
-    def _points(self, capacity: int) -> int:
-        if self.form == "residual":
-            return points_for(capacity, self.dimension)
-        if self.pieces:
-            return max(capacity, 128) * (32 if self.dimension == 1 else 128)
-        if self._is_smooth and self.dimension <= 3:
-            return max(capacity, 64) * 16 * 2**self.dimension
-        return max(capacity * 128, min(capacity * 256, 2**16))
-
-    def _boundary_points(self, capacity: int) -> int:
-        return max(8 * capacity, 1024) if self.dimension <= 2 else self._points(capacity) // 2
-
-    def _fineness(self, capacity: int) -> Any:
-        """About how many waves that many neurons resolve across the boundary."""
-        d = self.dimension
-        return to_device(1 if d == 1 else max(capacity ** (1 / d) / 4, 1))
+    def _sizes(self, capacity: int) -> Sizes:
+        exact = bool(self.pieces)
+        return Sizes(capacity, self.dimension, self.form, exact, self._is_smooth, self._power)
 
     @property
     def _power(self) -> int | None:

@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Float, PRNGKeyArray
@@ -13,14 +14,20 @@ from jaxnn.core.linear_algebra import diagonal, matmul, stable_cholesky
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.dictionaries.terms import Residual, Term
 from jaxnn.equations.exact import Piece
+from jaxnn.equations.forms import is_single
 from jaxnn.equations.kinks import propose_kinks
+from jaxnn.equations.knots import has_kink
 from jaxnn.equations.moving import moved
-from jaxnn.greedy.gram import SHIFT
+from jaxnn.equations.revision import Growth, RevisedSpan, pruned, respaced
+from jaxnn.greedy.gram import SHIFT, GramSpan
+from jaxnn.networks.ridge_sums import ridge_sum
 from jaxnn.problems.objective import PANEL, Objective, by_panel
 
 MULTIPLIER_STEPS = 6
 # Exact scores are cheap, so a round takes at least this many candidates.
 FEWEST_CANDIDATES = 256
+# Past this capacity, pruning costs more time than the neurons that it saves.
+MOST_PRUNED = 512
 
 
 class Ritz(Objective):
@@ -39,8 +46,19 @@ class Ritz(Objective):
     noise: Float[Array, ""] | None = None
 
     @property
+    def loads(self) -> tuple[Term, ...]:
+        """`terms` without the load of the penalty."""
+        return self.terms[: len(self.terms) - len(self.constraints)]
+
+    @property
     def preferred_span(self) -> Any:
-        return "gram"
+        return RevisedSpan if self.pieces else "gram"
+
+    def revised(self, dictionary: Dictionary, span: GramSpan, growth: Growth) -> GramSpan:
+        """What `span` becomes after a block, with exact inner products."""
+        if self.dimension == 1:
+            return respaced(self, dictionary, span, growth)
+        return span if len(span.atoms) > MOST_PRUNED else pruned(self, dictionary, span, growth)
 
     def model(self, dictionary: Dictionary, at: Combination) -> "Ritz":
         """The quadratic model of the energy at a combination."""
@@ -57,18 +75,12 @@ class Ritz(Objective):
             value += self._sampled().squared_errors(dictionary, combination)
         return value
 
-    def damping(self, atoms: Array) -> Float[Array, "n n"]:
-        """What is added to the inner products of ridges: the same for each that has a kink."""
-        if self.noise is None:
-            return jnp.zeros((1, 1), atoms.dtype)
-        stiffness = sum(
-            jnp.sum(term.weights * jnp.sum(part.directions**2, axis=3).prod(axis=2).sum(axis=1))
-            for term in self.squares
-            for part in term.operator or ()
-            if part.order
-        )
-        kinked = atoms[:, -1] ** 2 < jnp.sum(atoms[:, :-1] ** 2, axis=1)
-        return jnp.diag(self.noise * lax.stop_gradient(stiffness) * kinked)
+    def damped(self, gram: Array, atoms: Array, capacity: int) -> Float[Array, "n n"]:
+        """The inner products among `atoms`, with `noise` and room for rounding on the diagonal."""
+        added = (rounding(capacity) - rounding(0)) * diagonal(gram)
+        if self.noise is not None:
+            added += self.noise * self._ridge_stiffness() * has_kink(atoms)
+        return gram + jnp.diag(lax.stop_gradient(added))
 
     def products(self, dictionary: Dictionary, atoms: Array) -> Float[Array, "n n"]:
         """The inner products among atoms, with no damping."""
@@ -78,7 +90,7 @@ class Ritz(Objective):
         return gram
 
     def gram(self, dictionary: Dictionary, atoms: Array, mixing: Array | None = None) -> Array:
-        gram = self.products(dictionary, atoms) + self.damping(atoms)
+        gram = self.damped(self.products(dictionary, atoms), atoms, len(atoms))
         return gram if mixing is None else matmul(mixing.T, matmul(gram, mixing))
 
     def residual(self, dictionary: Dictionary, combination: Combination) -> Residual:
@@ -95,8 +107,9 @@ class Ritz(Objective):
             sampled = self._sampled()
             more = sampled.cross_products(dictionary, chosen, atoms, sampled.terms)
             mixed, gram = mixed + more[0], gram + more[1]
-        loads = dictionary.correlate(atoms, self.terms)
-        return mixed, gram + self.damping(atoms), loads - matmul(mixed.T, chosen.coefficients)
+        loads = self._loads_on(dictionary, atoms)
+        gram = self.damped(gram, atoms, len(chosen.atoms))
+        return mixed, gram, loads - matmul(mixed.T, chosen.coefficients)
 
     def propose(
         self,
@@ -123,26 +136,34 @@ class Ritz(Objective):
         """
         start = lax.stop_gradient(start)
         atoms, used = start.atoms, start.in_use[:, None]
-        gram = jnp.where(used & used.T, self.products(dictionary, atoms), 0)
-        loads = jnp.where(used, dictionary.correlate(atoms, self.terms), 0)
-        factor = shifted_cholesky(lax.stop_gradient(gram) + self.damping(atoms))
+        free = dataclasses.replace(self, terms=self.loads, constraints=())
+        gram = jnp.where(used & used.T, free.products(dictionary, atoms), 0)
+        loads = dictionary.correlate(atoms, free.terms)
+        whole = lax.stop_gradient(gram)
+        trace = Objective(self.constraints, self.output_scale)
         if self.constraints:
-            trace = Objective(self.constraints, self.output_scale).gram(dictionary, atoms)
-            wanted = dictionary.correlate(atoms, self.constraints)
+            whole += jnp.where(used & used.T, lax.stop_gradient(trace).gram(dictionary, atoms), 0)
+        factor = _dominant_cholesky(self.damped(whole, atoms, 0))
 
-        def corrected(state: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], None]:
-            before = state[0]
-            residual = loads - matmul(gram, before)
+        def pull(coefficients: Array) -> Any:
+            # Taken point by point: from a Gram matrix, its rounding would grow with each step.
+            if not self.constraints:
+                return 0
+            at = dataclasses.replace(start, coefficients=coefficients)
+            return dictionary.correlate(atoms, trace.residual(dictionary, at))
 
-            def step(_: int, state: tuple[Array, Array]) -> tuple[Array, Array]:
-                after, pull = before + cho_solve((factor, False), residual + state[1]), state[1]
-                if self.constraints:
-                    pull += jnp.where(used, wanted - matmul(trace, after), 0)
-                return after, pull
+        def step(state: tuple[Array, ...], restarts: Array) -> tuple[tuple[Array, ...], None]:
+            latest, before, residual, multiplier = state
+            gap = pull(latest)
+            multiplier = jnp.where(restarts[0], 0, multiplier + gap)
+            before = jnp.where(restarts[1], latest, before)
+            residual = jnp.where(restarts[1], loads - matmul(gram, latest) + gap, residual)
+            change = cho_solve((factor, False), jnp.where(used, residual + multiplier, 0))
+            return (before + change, before, residual, multiplier), None
 
-            return lax.fori_loop(0, MULTIPLIER_STEPS if self.constraints else 1, step, state), None
-
-        state = lax.scan(corrected, (start.coefficients, jnp.zeros_like(loads)), length=2)[0]
+        steps = MULTIPLIER_STEPS if self.constraints else 1
+        restarts = np.arange(2 * steps)[:, None] % np.array([[2 * steps, steps]]) == 0
+        state = lax.scan(step, (start.coefficients, *[jnp.zeros_like(loads)] * 3), restarts)[0]
         return dataclasses.replace(start, coefficients=state[0])
 
     def refined(
@@ -150,6 +171,29 @@ class Ritz(Objective):
     ) -> Any:
         """`start` with its atoms moved to lower the energy, on the rule of `estimate` too."""
         return moved(self, dictionary, start, estimate.judge, steps)
+
+    def _loads_on(self, dictionary: Any, atoms: Array) -> Float[Array, "n 1"]:
+        if not self.pieces:
+            return dictionary.correlate(atoms, self.terms)
+        # The source's load is a sum of ridges in the atom, one for each point: that is faster.
+        source, *others = self.terms
+        factors = source.weights * source.values[:, 0]
+        lifted = jnp.column_stack([source.points, jnp.ones_like(factors)])
+        loads = ridge_sum(dictionary.activation, atoms, lifted, 0 * factors, factors)[:, None]
+        return loads + dictionary.correlate(atoms, tuple(others)) if others else loads
+
+    def _ridge_stiffness(self) -> Any:
+        """About the energy of a ridge whose highest derivative is one, in the softest piece."""
+        if self.pieces:
+            return jnp.stack(
+                [p.stiffness * jnp.trace(p.metric) ** p.order for p in self.pieces]
+            ).min()
+        return sum(
+            jnp.sum(term.weights * jnp.sum(part.directions**2, axis=3).prod(axis=2).sum(axis=1))
+            for term in self.squares
+            for part in term.operator or ()
+            if part.order
+        )
 
     def _sampled(self) -> Objective:
         terms = self.squares + self.constraints
@@ -166,9 +210,23 @@ class Ritz(Objective):
         return jnp.where(rows.in_use[:, None], by_panel(products, rows).reshape(-1, len(atoms)), 0)
 
 
-def shifted_cholesky(gram: Array) -> Array:
-    """The factor of a Gram matrix with as much added to its diagonal as a `GramSpan` adds."""
-    return stable_cholesky(gram + jnp.diag(SHIFT * epsilon(gram.dtype) * diagonal(gram)))
+def rounding(capacity: int) -> float:
+    """The share of each squared norm that keeps a Gram matrix of that size definite.
+
+    A span adds enough for a few entries. In float32 a run goes on until it meets them all.
+    """
+    return (SHIFT + is_single() * 4 * capacity**0.5) * epsilon()
+
+
+def _dominant_cholesky(gram: Array) -> Array:
+    """The factor of a matrix that exceeds `gram` whatever its rounding, so that corrections shrink.
+
+    It takes a few times the shift that just makes `gram` definite.
+    """
+    sizes = diagonal(gram)
+    least = jnp.sum(stable_cholesky(gram) ** 2, axis=0) / jnp.where(sizes > 0, sizes, jnp.nan) - 1
+    shift = jnp.fmax(rounding(0), 3 * jnp.nanmean(least))
+    return stable_cholesky(gram + jnp.diag(shift * sizes))
 
 
 def _all_of(atoms: Array) -> Combination:

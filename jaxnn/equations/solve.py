@@ -5,9 +5,9 @@ from typing import Any, Literal
 from jaxnn.core.checks import require_instance
 from jaxnn.dictionaries.ridge import as_dictionary
 from jaxnn.domains.quadrature import Quadrature
+from jaxnn.equations.axes import AxisRidges
 from jaxnn.equations.equation import Equation
 from jaxnn.equations.posed import Posed
-from jaxnn.equations.pruning import AxisRidges
 from jaxnn.greedy.driver import greedy
 from jaxnn.greedy.solution import Solution
 from jaxnn.networks.activations import ReLU

@@ -46,7 +46,6 @@ def test_convection_by_the_residual_form():
     assert error(pde, neurons(jaxnn.Tanh(), 0.7)) < 1e-6
 
 
-@pytest.mark.xfail(reason="the error is 2.5e-3 on 128 fixed neurons; the cause is not known")
 def test_a_clamped_plate():
     edge = Clamped(u, lambda x, normal: jax.grad(u)(x) @ normal)
     pde = jaxnn.Biharmonic(SQUARE, lambda x: 3.75**2 * u(x), boundary=edge)

@@ -27,6 +27,14 @@ def test_dirichlet_data_keep_third_order():
     assert 1 / 3 < fine[1] < 3
 
 
+def test_knots_come_near_the_best_quadratic_spline():
+    u = lambda x: jnp.exp(4 * x[0])
+    pde = elliptic(u, jaxnn.Box(-1, 1), boundary=lambda _: Dirichlet(u))
+    # Asymptotically the least error is the 2/7-norm of the third derivative / (174 intervals^3).
+    best = 64 * (7 / 4 * np.sinh(8 / 7)) ** 3.5 / (174 * 62**3)
+    assert errors(pde, u, solve(pde, ReLU(2), neurons=64))[0] < 1.3 * best
+
+
 def test_a_tolerance_is_met_in_the_true_energy_norm():
     pde, u, k, _ = case("B")
     solution = solve(pde, ReLU(k), neurons=64, rtol=1e-3)
@@ -66,6 +74,13 @@ def test_a_square_beats_the_published_error_and_refinement_halves_it():
         assert 1 / 3 < effectivity < 3
 
 
+def test_parallel_kinks_do_not_fit_the_rule_of_the_loads():
+    u = lambda x: jnp.cos(jnp.pi * x[0])
+    pde = elliptic(u, cube(2), boundary=lambda _: jaxnn.Neumann(0))
+    network = solve(pde, ReLU(2), neurons=64).network
+    assert energy_measure(pde, u, pde.domain.sobol(8192))(network) < 2e-3
+
+
 def test_two_materials_on_an_l_shape_agree_with_finite_elements():
     regions = {"soft": lambda x: x[0] < -0.5, "hard": lambda x: x[0] > -0.5}
     mesh, bottom = jaxnn.Mesh(*l_shape(5), regions=regions), lambda x: x[1] < -0.999
@@ -93,14 +108,32 @@ def test_a_convex_energy_finds_its_minimiser():
     assert jaxnn.error(ripple, solution.network, pde.domain.sobol(8192)) < 0.01
 
 
-def test_single_precision_stops_at_its_floor_and_says_so(float32):
+def test_single_precision_reaches_four_digits(float32):
     pde, u, k, _ = case("B")
     solution = solve(pde, ReLU(k), neurons=64)
-    assert jaxnn.error(u, solution.network, pde.domain.sobol(8192)) < solution.error
+    error, effectivity = errors(pde, u, solution)
+    assert error < 1e-4
+    assert 1 / 3 < effectivity < 3
+
+
+@pytest.mark.slow
+def test_single_precision_stops_at_its_floor_and_says_so(float32):
+    pde, u, k, _ = case("B")
+    solution = solve(pde, ReLU(k), rtol=1e-6, throw=False)
+    assert errors(pde, u, solution)[0] < 1e-4
     assert "float32" in str(solution.status)
 
 
-@pytest.mark.xfail(reason="the Gram matrix of the energy stops float32 at 2e-3")
-def test_single_precision_reaches_four_digits(float32):
-    pde, u, k, _ = case("B")
-    assert jaxnn.error(u, solve(pde, ReLU(k), neurons=64).network, pde.domain.sobol(8192)) < 2e-4
+@pytest.mark.slow
+def test_single_precision_holds_dirichlet_data_in_the_plane(float32):
+    u = lambda x: jnp.prod(jnp.sin(jnp.pi * x))
+    pde = elliptic(u, cube(2), c=0.0, boundary=lambda _: Dirichlet(0))
+    error, effectivity = errors(pde, u, solve(pde, ReLU(2), neurons=256))
+    assert error < 5e-4
+    assert 1 / 3 < effectivity < 3
+
+
+@pytest.mark.slow
+def test_a_sum_over_ten_axes_is_found_unaided():
+    pde, u, k, published = case("F")
+    assert errors(pde, u, solve(pde, ReLU(k), neurons=64))[0] < published[64]
