@@ -11,7 +11,6 @@ python -m benchmarks.refinement plot                         docs/refinement.png
 
 import json
 import sys
-import time
 from pathlib import Path
 
 import jax
@@ -21,30 +20,12 @@ import optax
 import jaxnn
 from benchmarks.dense import dense_greedy
 from benchmarks.problems import PUBLISHED
+from benchmarks.timing import clocked
 
 RECORD = Path(__file__).with_suffix(".json")
 WIDTH, BATCH, PIECES = 128, 256, 8
 RATES = (1e-3, 3e-3, 1e-2, 3e-2)
 LBFGS = optax.lbfgs(memory_size=30)
-
-
-def clocked(run):
-    """The result of `run`, its seconds in all, and its seconds without those of the compiler."""
-    spans = []
-
-    def listen(event, start, end, **details):
-        if event.startswith("/jax/core/compile/"):
-            spans.append((start, end))
-
-    jax.monitoring.register_event_time_span_listener(listen)
-    began = time.perf_counter()
-    result = jax.block_until_ready(run())
-    seconds = time.perf_counter() - began
-    jax.monitoring.unregister_event_time_span_listener(listen)
-    compiling = reached = 0.0
-    for start, end in sorted(spans):  # Traces nest, and must count once.
-        compiling, reached = compiling + max(end - max(start, reached), 0), max(end, reached)
-    return result, seconds, seconds - compiling
 
 
 def box_of(target):

@@ -17,6 +17,25 @@ def timed(call, *arguments):
     return result, time.perf_counter() - began
 
 
+def clocked(run):
+    """The result of `run`, its seconds in all, and its seconds without those of the compiler."""
+    spans = []
+
+    def listen(event, start, end, **details):
+        if event.startswith("/jax/core/compile/"):
+            spans.append((start, end))
+
+    jax.monitoring.register_event_time_span_listener(listen)
+    began = time.perf_counter()
+    result = jax.block_until_ready(run())
+    seconds = time.perf_counter() - began
+    jax.monitoring.unregister_event_time_span_listener(listen)
+    compiling = reached = 0.0
+    for start, end in sorted(spans):  # Traces nest, and must count once.
+        compiling, reached = compiling + max(end - max(start, reached), 0), max(end, reached)
+    return result, seconds, seconds - compiling
+
+
 def best_times(calls, repeats=3, inner=1):
     """The least warm time of each call. They take turns, so that noise falls on all alike."""
     best = [float("inf")] * len(calls)
