@@ -89,11 +89,12 @@ class DeepNetwork(Network):
 
     def on_rows(self, x: Float[Array, "N d"]) -> Float[Array, "N ..."]:
         def on_chunk(chunk: Array) -> Array:
-            values = standardised(chunk, self.center, self.scale)
+            # With a column for each point, the products of a narrow network's gradient are faster.
+            values = standardised(chunk, self.center, self.scale).T
             for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
-                values = matmul(self.activation(values) if layer else values, weight.T)
-                values = values + bias[None, :]
-            return values[:, 0] if self.scalar else values
+                values = matmul(weight, self.activation(values) if layer else values)
+                values = values + bias[:, None]
+            return values[0] if self.scalar else values.T
 
         return map_over_points(on_chunk, x, max(self.sizes))
 
