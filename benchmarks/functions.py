@@ -1,6 +1,6 @@
 """Every public function, by each way of calling it, at two sizes and in both precisions.
 
-Each function runs in its own process. Rows go to benchmarks/functions.csv, worst gap first.
+Each function starts with no compiled code. Rows go to benchmarks/functions.csv, worst gap first.
 """
 
 import argparse
@@ -17,10 +17,10 @@ import pandas as pd
 
 import jaxnn
 from benchmarks import cases
-from benchmarks.timing import added_gigabytes, in_own_process, timed
+from benchmarks.timing import added_gigabytes, timed
 
 RECORD = Path(__file__).with_suffix(".csv")
-BATCH, WARM_SECONDS = 4, 0.1
+BATCH, WARM_SECONDS = 4, 0.05
 
 for module in pkgutil.iter_modules(cases.__path__):
     importlib.import_module(f"benchmarks.cases.{module.name}")
@@ -82,7 +82,8 @@ def main():
     if missing := public - set(cases.CASES):
         parser.error(f"benchmarks/cases has nothing for {sorted(missing)}")
     for name in options.functions:
-        table = in_own_process(measured, name, options.sizes, options.dtypes)
+        jax.clear_caches()
+        table = measured(name, options.sizes, options.dtypes)
         print(table.iloc[:, :-1].to_string(index=False, float_format="{:.3g}".format), flush=True)
         if options.record.exists():
             table = pd.concat([table, pd.read_csv(options.record)])

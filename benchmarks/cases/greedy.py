@@ -24,18 +24,23 @@ def samples(dimension, count):
     return x, wave(x, np)
 
 
-def on_a_function(name, verb):
-    @case(name, *SIZES, DENSE)
-    def _(size):
-        box, neurons = cube(size[0]), size[1]
-        peer = lambda: dense_greedy(wave, box, 2, neurons, points_for(neurons, size[0]), KEY)
-        return Case(lambda key: verb(box, jaxnn.ReLU(2), neurons=neurons, key=key), KEY, peer)
+def beside_dense(size):
+    return lambda: dense_greedy(wave, cube(size[0]), 2, size[1], points_for(*size[::-1]), KEY)
 
 
-on_a_function("approximate", lambda *a, **options: jaxnn.approximate(wave, *a, **options, **QUIET))
-on_a_function(
-    "greedy", lambda box, *a, **o: jaxnn.greedy(jaxnn.FunctionProblem(wave, box), *a, **o, **QUIET)
-)
+@case("approximate", *SIZES, DENSE)
+def _(size):
+    problem = wave, cube(size[0]), jaxnn.ReLU(2)
+    call = lambda key: jaxnn.approximate(*problem, neurons=size[1], key=key, **QUIET)
+    return Case(call, KEY, beside_dense(size))
+
+
+@case("greedy", *SIZES, DENSE)
+def _(size):
+    """Traced calls of it are those of `approximate`, `fit` and `solve`."""
+    problem = jaxnn.FunctionProblem(wave, cube(size[0]))
+    call = lambda: jaxnn.greedy(problem, jaxnn.ReLU(2), neurons=size[1], **QUIET)
+    return Case(call, peer=beside_dense(size))
 
 
 @case("fit", *SIZES, DENSE)
@@ -59,7 +64,7 @@ def _(size):
     return Case(call, jnp.array(2.0))
 
 
-@case("refit", (2, 24), (6, 700), "numpy.linalg.lstsq")
+@case("refit", (2, 24), (6, 500), "numpy.linalg.lstsq")
 def _(size):
     network, (x, y) = shallow(*size[::-1]), samples(size[0], 30 * size[1])
     w, b, _ = arrays(network)
