@@ -33,6 +33,13 @@ def wave_heights(s: float, frequencies: Float[Array, "n d"]) -> Float[Array, " n
     return (1 + row_lengths(frequencies)[:, 0]) ** -s
 
 
+def wave_pairs(frequencies: Float[Array, "n d"], terms: tuple[Term, ...]) -> Float[Array, "N 2n"]:
+    """The terms' operators on the cosines of these frequencies, and then on their sines."""
+    phases = np.repeat(np.array([0, -np.pi / 2], frequencies.dtype), len(frequencies))
+    atoms = jnp.column_stack([jnp.tile(frequencies, (2, 1)), phases])
+    return jnp.concatenate([apply_to_ridges(Cosine(), atoms, term) for term in terms])
+
+
 class _Amplitudes(eqx.Module):
     """Frequencies as atoms with two correlations each, so that no phase has to be searched."""
 
@@ -43,12 +50,10 @@ class _Amplitudes(eqx.Module):
 
     def correlate(self, frequencies: Array, residual: Residual) -> Float[Array, "n 2c"]:
         count = len(frequencies)
-        phases = np.repeat(np.array([0, np.pi / 2], frequencies.dtype), count)
-        atoms = jnp.column_stack([jnp.concatenate([frequencies, frequencies]), phases])
 
         def summand(chunk: Term) -> Array:
             loads = (chunk.weights[:, None] * chunk.values).T
-            return matmul(loads, apply_to_ridges(Cosine(), atoms, chunk)).T
+            return matmul(loads, wave_pairs(frequencies, (chunk,))).T
 
         both = functools.reduce(jnp.add, (sum_over_points(summand, t, 2 * count) for t in residual))
         return jnp.hstack([both[:count], both[count:]]) * wave_heights(self.s, frequencies)[:, None]
@@ -96,7 +101,7 @@ def propose_waves(
     parts = amplitudes.correlate(peaks, rough).reshape(few, 2, -1)
     leading = jnp.argmax(jnp.sum(parts**2, axis=1), axis=1)
     along, across = parts[jnp.arange(few), :, leading].T
-    best = jnp.column_stack([peaks, jnp.arctan2(across, along)]).astype(dtype)
+    best = jnp.column_stack([peaks, -jnp.arctan2(across, along)]).astype(dtype)
 
     rest = count - 2 * few
     uniform = jax.random.uniform(keys[1], (rest, 3), dtype)

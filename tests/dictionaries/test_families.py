@@ -21,9 +21,11 @@ def test_tanh_reaches_eight_digits_on_an_analytic_target():
     assert jaxnn.approximate(front, box, jaxnn.Tanh(), neurons=128).relative_error < 1e-3
 
 
-def test_ten_plane_waves_are_recovered_with_their_frequencies():
+@pytest.mark.parametrize("spread", [8, 2], ids=["apart", "within a period"])
+def test_ten_plane_waves_are_recovered_with_their_frequencies(spread):
     random = np.random.default_rng(0)
-    w, phases, a = 8 * random.normal(size=(10, 3)), random.uniform(0, 7, 10), 1 + random.random(10)
+    w, phases = spread * random.normal(size=(10, 3)), random.uniform(0, 7, 10)
+    a = 1 + random.random(10)
     f = lambda x: a @ jnp.cos(w @ x + phases)
     solution = jaxnn.approximate(f, jaxnn.Box([0, 0, 0], 1), FourierDictionary(1), neurons=20)
     assert solution.relative_error < 1e-8
