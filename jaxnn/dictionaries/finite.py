@@ -1,6 +1,5 @@
 """A dictionary of finitely many atoms that the user lists."""
 
-import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -12,34 +11,23 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxnn.core.checks import epsilon, float_dtype, is_traced, to_device
+from jaxnn.core.checks import epsilon, float_dtype, is_traced
 from jaxnn.core.functions import HostFunction, require_indices_in_range, traceable
-from jaxnn.core.linear_algebra import matmul, unit_rows
-from jaxnn.core.memory import memory_limit
+from jaxnn.core.linear_algebra import matmul
+from jaxnn.core.memory import memory_limit, require_memory
 from jaxnn.core.sums import across_devices, map_over_points, sum_over_points
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
+from jaxnn.dictionaries.table import Table
 from jaxnn.dictionaries.terms import Residual, Term
 
 # A run tabulates up to four rules, and needs room for other things.
 TABLES_IN_MEMORY = 6
+# Even without a table, a round keeps about this many numbers for each atom.
+NUMBERS_PER_ATOM = 16
 # A cosine with the residual below this power of the rounding unit marks an atom as in the span.
 IN_SPAN = 0.7
-# Candidates come from a list this many times as long, compared on about that many points.
-SHORTLIST, COMPARED_POINTS = 8, 1024
-
-
-class Table(Term):
-    """A term with its operator on every atom stored, and the atoms' squared norms on it."""
-
-    entries: Float[Array, "1 atoms columns"] = eqx.field(kw_only=True)
-    squared_norms: Float[Array, "1 atoms"] = eqx.field(kw_only=True)
-    # Which columns of `entries` this term has: chunks, and rules within a rule, share the table.
-    positions: Float[Array, " N"] = eqx.field(kw_only=True)
-
-    def by_column(self, values: Array) -> Array:
-        """Values at this term's points, summed at the columns of `entries`."""
-        zeros = jnp.zeros((self.entries.shape[2], *values.shape[1:]), values.dtype)
-        return zeros.at[self.positions.astype(jnp.int32)].add(values)
+# Candidates come from a list this many times as long.
+SHORTLIST = 8
 
 
 class FiniteDictionary(Dictionary):
@@ -74,6 +62,7 @@ class FiniteDictionary(Dictionary):
         shape = jax.eval_shape(self._all, points).shape[1:]
         if len(shape) != 1 or not shape[0]:
             raise ValueError(f"atoms(x) must have shape (N,) with N >= 1, got {shape}")
+        require_memory(f"a dictionary of {shape[0]} atoms", NUMBERS_PER_ATOM * shape[0])
         return shape[0]
 
     def indices(self, expansion: Any) -> Int[Array, " n"]:
@@ -94,12 +83,11 @@ class FiniteDictionary(Dictionary):
 
     def prepared(self, term: Term, earlier: tuple[Term, ...] = ()) -> Term:
         for other in earlier:
-            if isinstance(other, Table) and (rows := _rows_in(other, term)) is not None:
-                return _with_table(term, other.entries, other.positions[rows])
+            if isinstance(other, Table) and (shared := other.shared_with(term)) is not None:
+                return shared
         count = self.atom_count(term.points.shape[1])
         fits = TABLES_IN_MEMORY * count * term.weights.nbytes <= memory_limit()
-        every = to_device(np.arange(len(term.weights)))
-        table = _with_table(term, _entries(self, term), every) if fits else term
+        table = _tabulated(self, term, count) if fits else term
         squares = self._squared_norms(table)
         if not is_traced(squares) and not np.isfinite(squares).all():
             raise ValueError(
@@ -130,11 +118,10 @@ class FiniteDictionary(Dictionary):
         listed = _best(drawn.at[jnp.argmax(score)].add(1e4), SHORTLIST * count)
         if not isinstance(residual[0], Table) or len(score) <= count:
             return listed[:count]
-        spread, stride = count // 2, max(residual[0].entries.shape[2] // COMPARED_POINTS, 1)
-        rows = _taken(residual[0].entries[0], listed)[:, ::stride]
+        rows = _taken(residual[0].sketch[0], listed).astype(jnp.float32)
         mixed = correlations[:, jnp.argmax(jnp.abs(correlations).max(axis=0))]
         cosines = _taken((jnp.sign(mixed) * jnp.exp(score / 2))[:, None], listed)[:, 0]
-        picks = _pursued(unit_rows(rows).astype(jnp.float32), cosines.astype(jnp.float32), spread)
+        picks = _pursued(rows, cosines.astype(jnp.float32), count // 2)
         first = jnp.zeros(len(listed), bool).at[picks].set(True)
         return listed[jnp.argsort(~first, stable=True)[:count]]
 
@@ -149,9 +136,8 @@ class FiniteDictionary(Dictionary):
         """<r, h> for every atom."""
 
         def of(term: Term) -> Array:
-            loads = term.weights[:, None] * term.values
             if isinstance(term, Table):
-                return across_devices(matmul(term.entries[0], term.by_column(loads)))
+                return across_devices(term.paired())
             return self._streamed(lambda t, h: matmul(h.T, t.weights[:, None] * t.values), term)
 
         return functools.reduce(jnp.add, map(of, residual))
@@ -173,32 +159,9 @@ class FiniteDictionary(Dictionary):
         return sum_over_points(lambda chunk: summand(chunk, chunk.apply(self._all)), term, count)
 
 
-@jax.jit
-def _entries(dictionary: FiniteDictionary, term: Term) -> Array:
-    return term.apply(dictionary._all).T[None]
-
-
-def _with_table(term: Term, entries: Array, positions: Array) -> Table:
-    fields = (term.points, term.weights, term.values, term.operator)
-    table = Table(*fields, entries=entries, squared_norms=term.weights, positions=positions)
-    return dataclasses.replace(table, squared_norms=_norms_in(table))
-
-
-@jax.jit
-def _norms_in(table: Table) -> Array:
-    weights, entries = table.by_column(table.weights), table.entries
-    return lax.map(lambda i: matmul(entries[0, i] ** 2, weights), jnp.arange(entries.shape[1]))[
-        None
-    ]
-
-
-def _rows_in(table: Table, term: Term) -> np.ndarray | None:
-    """Where the points of `term` are among those of `table`, if they all are."""
-    if table.operator or term.operator or is_traced(table, term):
-        return None
-    known = {point.tobytes(): row for row, point in enumerate(np.asarray(table.points))}
-    rows = np.array([known.get(point.tobytes(), -1) for point in np.asarray(term.points)])
-    return rows if rows.min() >= 0 else None
+@functools.partial(jax.jit, static_argnames="count")
+def _tabulated(dictionary: FiniteDictionary, term: Term, count: int) -> Table:
+    return Table.of(term, dictionary._all, count)
 
 
 def _pursued(rows: Array, cosines: Array, count: int) -> Array:
