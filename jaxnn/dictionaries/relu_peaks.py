@@ -14,7 +14,7 @@ from jaxnn.core.linear_algebra import matmul
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.dictionaries.directions import trial_directions
 from jaxnn.dictionaries.placement import enclosing_ball
-from jaxnn.dictionaries.sweep import sweep
+from jaxnn.dictionaries.sweep import peaks, sweep
 from jaxnn.dictionaries.terms import Residual
 
 FAR_OFFSETS = 16
@@ -52,17 +52,11 @@ def relu_peaks(
     tried = radius * jnp.hstack([beyond, -kinks]) - shift
     slack = 1e-5 * (offsets[1] - offsets[0] + radius)
     allowed = (offsets[0] - slack <= tried) & (tried <= offsets[1] + slack)
-    size = jnp.where(allowed, jnp.abs(jnp.hstack([far, near])), 0)
-    size = size / jnp.maximum(size.max(), jnp.finfo(dtype).tiny)
-    beside = jnp.pad(size, ((0, 0), (1, 1)))
-    is_peak = (size > beside[:, :-2]) & (size >= beside[:, 2:])
-    # Once the peaks run out, an irregular pattern spreads the remaining picks over the offsets.
-    filler = np.arange(size.size).reshape(size.shape) * 0.618034 % 1 - 1
-    heights, columns = lax.top_k(jnp.where(is_peak, size, filler).astype(jnp.float32), each)
-    best = lax.top_k(heights.ravel(), count - few)[1]
-    peaks = jnp.column_stack([directions[best // each], tried[best // each, columns.ravel()[best]]])
+    heights = jnp.where(allowed, jnp.hstack([far, near]), 0)
+    rows, columns = peaks(heights, each, count - few, 0)
+    highest = jnp.column_stack([directions[rows], tried[rows, columns]])
 
     uniform = jax.random.uniform(keys[2], (few, dimension + 3), dtype)
     parents = chosen.atoms[(uniform[:, 0] * chosen.count).astype(int)]
     nudged = parents + 0.2 * SMALLEST_NUDGE ** uniform[:, 1:2] * (2 * uniform[:, 2:] - 1)
-    return lax.optimization_barrier(dictionary.normalised(jnp.concatenate([peaks, nudged])))
+    return lax.optimization_barrier(dictionary.normalised(jnp.concatenate([highest, nudged])))

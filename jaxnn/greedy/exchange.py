@@ -10,8 +10,9 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxnn.core.checks import epsilon, is_traced
-from jaxnn.core.linear_algebra import diagonal, matmul, stable_cholesky, triangular_inverse
+from jaxnn.core.linear_algebra import diagonal, stable_cholesky
 from jaxnn.dictionaries.dictionary import Combination
+from jaxnn.greedy.elimination import without_weakest
 from jaxnn.greedy.refinement import Refined, Refinement, either, refined
 
 # The share of the atoms that an exchange replaces shrinks after a gain, and halves after none.
@@ -100,22 +101,5 @@ def _weeded(task: Refinement, full: Combination, share: Array) -> Combination:
     gram = jnp.where(used[:, None] & used[None, :], gram, 0)
     # The shift keeps the digits that taking atoms out of the inverse will use up.
     shift = jnp.diag(64 * epsilon(gram.dtype) * diagonal(gram))
-    root = triangular_inverse(stable_cholesky(gram + shift))
-
-    def without_weakest(_: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
-        inverse, coefficients, kept = state
-        pivots = jnp.maximum(diagonal(inverse), jnp.finfo(inverse.dtype).tiny)
-        weakest = jnp.argmin(jnp.where(kept, jnp.sum(coefficients**2, axis=1) / pivots, jnp.inf))
-        row = inverse[weakest] / pivots[weakest]
-        return (
-            inverse - jnp.outer(row, inverse[weakest]),
-            coefficients - jnp.outer(row, coefficients[weakest]),
-            kept.at[weakest].set(False),
-        )
-
     dropped = jnp.floor(share * full.count).astype(full.count.dtype)
-    start = (matmul(root, root.T), full.coefficients, used)
-    _, coefficients, kept = lax.fori_loop(0, dropped, without_weakest, start)
-    order = jnp.nonzero(kept, size=len(kept), fill_value=len(kept))[0]
-    packed = lambda rows: rows.at[order].get(mode="fill", fill_value=0)
-    return Combination(packed(full.atoms), packed(coefficients), full.count - dropped)
+    return without_weakest(stable_cholesky(gram + shift), full, dropped)[0]
