@@ -10,6 +10,7 @@ import numpy as np
 import optax
 
 import jaxnn
+from benchmarks.known_norms import gaussian_norm, random_atoms
 from benchmarks.problems import rotation, sines
 from benchmarks.timing import timed
 
@@ -27,14 +28,6 @@ def analytic(x):
 
 def gaussian(x):
     return jnp.exp(-jnp.sum(x**2) / 2)
-
-
-def random_atoms(k, seed):
-    """A sum of ten atoms of P_k in two dimensions, and its sum of |a_i|."""
-    random = np.random.default_rng(seed)
-    angles, offsets, a = random.uniform(0, 7, 10), random.uniform(-1, 1, 10), random.normal(size=10)
-    directions = np.column_stack([np.cos(angles), np.sin(angles)])
-    return lambda x: a @ jnp.maximum(directions @ x + offsets, 0) ** k, np.abs(a).sum()
 
 
 def samples(box):
@@ -142,23 +135,58 @@ def finite():
 
 
 def norms():
+    """On the disc. Ten random atoms have their sum as their norm, but for a rare coincidence."""
     for k in (1, 2):
-        targets = [random_atoms(k, k), (gaussian, np.nan)]
-        for f, known in targets:
+        targets = {f"ten atoms, seed {seed}": random_atoms(k, seed) for seed in (1, 2, 3)}
+        for length in (1, 0.5):
+            bump = lambda x, length=length: gaussian(x / length)
+            targets[f"Gaussian of length {length}"] = bump, gaussian_norm(2, k, length)
+        for name, (f, known) in targets.items():
             norm, seconds = timed(functools.partial(jaxnn.variation_norm, f, DISC, jaxnn.ReLU(k)))
             ratio = norm.upper / norm.lower
-            print(f"k={k} known sum {known:.3f} {norm} ratio {ratio:.3f} in {seconds:.1f} s")
+            print(f"k={k} {name}: norm {known:.3f} {norm} ratio {ratio:.3f} in {seconds:.1f} s")
 
 
-def from_history(f, domain, k, method=None):
-    """A method for a study that reads every size off one run of 256 neurons for each key."""
+def relaxed():
+    """The status at each share of the norm, with the error's largest share of Maurey's bound."""
+    waves = lambda x: jnp.cos(3 * x[0] + 1) + jnp.sin(4 * x[1]) / 2
+    fronts = lambda x: jnp.tanh(5 * x[0]) + jnp.tanh(3 * x[1] + 1) / 2
+    listed = jaxnn.FiniteDictionary(lambda x: jnp.sin(jnp.pi * jnp.arange(1, 200) * x[0]))
+    series = lambda x: jnp.sin(jnp.pi * jnp.arange(1, 200) * x[0]) @ jnp.arange(1, 200.0) ** -2
+    narrow = lambda x: gaussian(2 * x)
+    # Each with its norm (for fronts and waves, a known sum) and the largest L2 norm of an atom.
+    ramp, square, one = np.sqrt(np.pi * np.array([4.25, 22.125, 1]))
+    cases = {
+        "ReLU, Gaussian": (gaussian, DISC, jaxnn.ReLU(), gaussian_norm(2, 1, 1), ramp),
+        "ReLU, narrow": (narrow, DISC, jaxnn.ReLU(), gaussian_norm(2, 1, 0.5), ramp),
+        "ReLU, ten atoms": (random_atoms(1, 1)[0], DISC, jaxnn.ReLU(), random_atoms(1, 1)[1], ramp),
+        "ReLU^2, narrow": (narrow, DISC, jaxnn.ReLU(2), gaussian_norm(2, 2, 0.5), square),
+        "tanh": (fronts, DISC, jaxnn.Tanh(), 1.5, one),
+        "Fourier": (waves, DISC, jaxnn.FourierDictionary(1), 6.5, one),
+        "finite": (series, jaxnn.Box(-1, 1), listed, np.sum(np.arange(1, 200.0) ** -2), 1),
+    }
+    for name, (f, domain, dictionary, norm, height) in cases.items():
+        cells = []
+        for share in (0.125, 0.5, 0.7, 0.9, 1.01, 1.5, 5):
+            method = jaxnn.RelaxedGreedy(share * norm)
+            solution = approximate(f, domain, dictionary, neurons=64, method=method)
+            assert solution.l1_norm <= share * norm
+            history = solution.history
+            used = (history.error * np.sqrt(history.neurons)).max() / (2 * share * norm * height)
+            too_small = solution.status == jaxnn.Outcome.BUDGET_TOO_SMALL
+            cells.append(f"{share}: {'too small' if too_small else f'{used:.2f}'}")
+        print(name, *cells, sep="  ")
+
+
+def from_history(f, domain, k, method=None, neurons=256):
+    """A method for a study that reads every size off one run for each key."""
     solutions, calls = {}, itertools.count()
 
     def run(n, key):
         seed = next(calls) % 2
         if seed not in solutions:
             solutions[seed] = approximate(
-                f, domain, jaxnn.ReLU(k), neurons=256, key=key, method=method
+                f, domain, jaxnn.ReLU(k), neurons=neurons, key=key, method=method
             )
         history = solutions[seed].history
         row = np.flatnonzero(np.asarray(history.neurons) <= n)[-1]
@@ -168,7 +196,7 @@ def from_history(f, domain, k, method=None):
 
 
 def budgets():
-    # The Gaussian's norm on the disc is 2.55, and ramps there have L2 norms of at most 3.66.
+    # The Gaussian's norm on the disc is 2.61, and ramps there have L2 norms of at most 3.66.
     budget, height = 3.0, np.sqrt(np.pi * 4.25)
     methods = {
         "relaxed": jaxnn.RelaxedGreedy(budget),
@@ -206,7 +234,8 @@ def element_error(d, k, n, key):
 
 def elements():
     for d, k in itertools.product((1, 2, 3), (1, 2)):
-        network = from_history(sines, jaxnn.Box(np.zeros(d), 1), k)[0]
+        sizes = sorted({element_error(d, k, n, None)[0] for n in (32, 64, 128, 300)})
+        network = from_history(sines, jaxnn.Box(np.zeros(d), 1), k, neurons=sizes[-1])[0]
         methods = {
             "neurons": network,
             "elements": functools.partial(element_error, d, k),
@@ -217,7 +246,7 @@ def elements():
             name: jaxnn.theoretical_rate(setting, d=d, k=k)
             for name, setting in (("neurons", "orthogonal"), ("elements", "elements"))
         }
-        study = jaxnn.convergence_study(methods, (32, 64, 128, 256), keys=2, theory=theory)
+        study = jaxnn.convergence_study(methods, sizes, keys=2, theory=theory)
         print(f"d={d} k={k}\n{study}")
 
 
@@ -246,7 +275,7 @@ def compression():
     print(f"Maurey: {sampled.error:.2e}, bound {sampled.bound:.2e}")
 
 
-PARTS = (smooth, refined, waves, finite, norms, budgets, elements, compression)
+PARTS = (smooth, refined, waves, finite, norms, relaxed, budgets, elements, compression)
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or [part.__name__ for part in PARTS]:

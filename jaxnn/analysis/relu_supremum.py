@@ -19,8 +19,8 @@ from jaxnn.core.checks import epsilon
 # By dimension: cells along an edge of the cube that carries the directions, and offsets.
 COARSEST_GRID = {1: (1, 2**14), 2: (64, 512), 3: (12, 64)}
 MOST_REFINEMENT = {1: 256, 2: 32, 3: 8}
-# The grid is refined until its margin is below this share.
-MARGIN = 0.004
+# By dimension: the grid is refined until its margin is below this share.
+MARGIN = {1: 0.002, 2: 0.006, 3: 0.02}
 
 
 def relu_supremum(
@@ -34,11 +34,11 @@ def relu_supremum(
     while True:
         cells, bins = (refinement * count for count in COARSEST_GRID[dimension])
         sampled, bound = _on_grid(k, offsets, z, g, shift, cells, bins)
-        excess = (bound - sampled) / (MARGIN * sampled or 1)
+        excess = (bound - sampled) / (MARGIN[dimension] * sampled or 1)
         if excess <= 1 or refinement == MOST_REFINEMENT[dimension]:
             return bound
-        # The margin is of second order in the spacing, but for steps of first.
-        wanted = 2 ** math.ceil(math.log2(excess) / min(k + 1, 2))
+        # The margin shrinks like this power of the spacing.
+        wanted = 2 ** math.ceil(math.log2(excess) / (k + 1 if k <= 2 else 2))
         refinement = min(refinement * wanted, MOST_REFINEMENT[dimension])
 
 
@@ -101,23 +101,32 @@ def _maxima(
 ) -> tuple[Array, Array]:
     offsets = lowest + step * jnp.arange(bins + 1)
     signed = [jnp.maximum(g, 0), jnp.maximum(-g, 0)]
+    pairs = list(itertools.combinations_with_replacement(range(z.shape[1]), 2)) if k == 2 else []
+    # Scaled so that their length is the Frobenius norm of the sum of g z z' / radius^2.
+    squares = [g * z[:, i] * z[:, j] * (1 if i == j else 2**0.5) / radius**2 for i, j in pairs]
 
     def along(direction: Array) -> tuple[Array, Array]:
         t = z @ direction
         # A point counts from the first offset that makes t + b positive; `band` more at each end.
         first = jnp.floor((-t - lowest) / step).clip(-band, bins + band + 1).astype(int) + 1 + band
-        loads = jnp.stack(signed + [g * t**power for power in range(1, k + 1)], axis=1)
-        binned = jnp.zeros((bins + 2 * band + 1, k + 2)).at[first].add(loads, mode="drop")
+        loads = jnp.stack(signed + [g * t**power for power in range(1, k + 1)] + squares, axis=1)
+        binned = jnp.zeros((bins + 2 * band + 1, loads.shape[1])).at[first].add(loads, mode="drop")
         sums = lax.scan(lambda total, row: (total + row,) * 2, binned[0] * 0, binned)[1]
         here, entering = sums[band:-band], sums[2 * band :, :2]
-        moments = [here[:, 0] - here[:, 1], *here[:, 2:].T]
+        moments = [here[:, 0] - here[:, 1], *here[:, 2 : k + 2].T]
         value = sum(math.comb(k, p) * m * offsets ** (k - p) for p, m in enumerate(moments))
         value = jnp.abs(value - shift)
-        near_kink = entering - sums[: -2 * band, :2]
+        past_kink = sums[: -2 * band]
+        near_kink = entering - past_kink[:, :2]
         if k == 0:
             margin = near_kink.sum(axis=1)
         elif k == 1:
             margin = near_kink.max(axis=1) * spread / 2
+        elif k == 2:
+            # Past the kink the gap is a quadratic form in z, so the signs of g cancel in it.
+            bend = jnp.linalg.norm(past_kink[:, k + 2 :], axis=1)
+            bend = jnp.maximum(bend, jnp.abs(past_kink[:, 0] - past_kink[:, 1]))
+            margin = (near_kink.max(axis=1) + bend) * spread**2
         else:
             height = jnp.maximum(radius + offsets + step, 0)
             margin = entering.max(axis=1) * math.comb(k, 2) * height ** (k - 2) * spread**2

@@ -1,51 +1,45 @@
 """The variation norm K1(D), bracketed from both sides."""
 
-import dataclasses
 from typing import Any
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxnn.analysis.closed_forms import in_working_precision, scalar_values
-from jaxnn.analysis.duality import pursue
-from jaxnn.analysis.membership import as_atoms, coordinates_of
+from jaxnn.analysis.closed_forms import in_working_precision
+from jaxnn.analysis.duality import Witness, pursue
+from jaxnn.analysis.levels import GAP, Levels, exact_sum
+from jaxnn.analysis.membership import as_atoms, coordinates_of, covering, kink_mass
 from jaxnn.analysis.supremum import certified_bound
 from jaxnn.core.checks import is_traced, positive_number, random_key, to_device, whole_number
-from jaxnn.dictionaries.dictionary import Combination, Dictionary
+from jaxnn.core.memory import require_memory
+from jaxnn.dictionaries.dictionary import Dictionary
 from jaxnn.dictionaries.ridge import as_dictionary
-from jaxnn.dictionaries.terms import Term
 from jaxnn.domains.ball import Ball
 from jaxnn.domains.box import Box
 from jaxnn.domains.domain import Domain
-from jaxnn.domains.sobol import sobol_points
-from jaxnn.greedy.corrective import Corrected
-from jaxnn.greedy.driver import greedy
-from jaxnn.greedy.method import Method
-from jaxnn.greedy.schedule import capacity_for
 from jaxnn.networks.activations import ReLU
+from jaxnn.problems.error import error
 from jaxnn.problems.function import FunctionProblem
-from jaxnn.problems.objective import Objective
 
-POINTS, MOST_POINTS = {1: 1024, 2: 2048}, 4096
-# The budget of the fit stays this factor above what seems to be enough.
-HEADROOM = 1.003
-# A network's sum may fall this share short of the proven bound before it is ruled out.
-TOLERATED = 0.005
-# Where a fit just under the lower bound is already within rtol, this share more is ample.
-AMPLE = 0.05
+NEURONS, NEURONS_ON_A_LINE, FEWEST_NEURONS = 7680, 1024, 64
+TEST_POINTS = 8192
+# `upper` allows for this many times the part of the norm that seems to be missing.
+SAFETY = 1.6
+# A network's own path norm is a proof, so it is preferred to a sum this much lower.
+PROOF_IS_WORTH = 1.03
+# Without levels to compare, only a sum within this many times rtol of f bounds its norm.
+SAME_FUNCTION = 1e3
 
 
 class VariationNorm(eqx.Module):
-    """A bracket on the K1(D) norm of f.
+    """A bracket on the K1(D) norm of f, and the best `estimate` within it.
 
     `lower` is proven if `rigorous`; otherwise its supremum over the atoms was only searched for.
-    `upper` is the sum of |a_i| of `network`, whose L2 distance from f is `distance`. It bounds the
-    norm of a function that close to f, and is infinite if `lower` rules that sum out.
-    `estimate` extrapolates to distance zero: above `upper`, it says that a smaller `rtol` and more
-    `neurons` would raise both ends.
+    `upper` is the sum of |a_i| of `network`, whose L2 distance from f is `distance`. That sum
+    includes what closing the distance is seen to cost. Where that cannot be told, `upper` is
+    infinite, `network` is the cheapest one near f, and `estimate` is its sum.
     """
 
     lower: Float[Array, ""]
@@ -71,118 +65,83 @@ def variation_norm(
     dictionary: Any,
     *,
     key: PRNGKeyArray | None = None,
-    neurons: int = 384,
-    rtol: float = 1e-4,
+    neurons: int | None = None,
+    rtol: float = 1e-9,
 ) -> VariationNorm:
     """Bracket the least M for which `f` is in M times the closed convex hull of the +-atoms.
 
-    The network behind `upper` grows until its relative distance from `f` is `rtol`, or it has
-    `neurons` atoms. A `ShallowNetwork` as `f` starts from its own path norm, at distance zero.
+    The network behind `upper` has at most `neurons` atoms, and more of them narrow the bracket.
+    The default is 7680, or 1024 for a continuous dictionary on a line.
+    Features of `f` below the share `rtol` are taken for noise, so raise it for an inexact `f`.
+    A `ShallowNetwork` as `f` starts from its own path norm, at distance zero.
     This is host work, done in float64 whatever JAX's setting.
     """
     problem, dictionary = FunctionProblem(f, domain), as_dictionary(dictionary)
     dictionary.require_order(0)
-    options = {
-        "neurons": whole_number("neurons", neurons),
-        "rtol": positive_number("rtol", rtol),
-        "progress": False,
-    }
+    if neurons is None:
+        easy = domain.dimension == 1 and dictionary.atom_count(1) is None
+        neurons = NEURONS_ON_A_LINE if easy else NEURONS
+    neurons, rtol = whole_number("neurons", neurons, FEWEST_NEURONS), positive_number("rtol", rtol)
     if is_traced(problem, dictionary, key, rtol):
         raise TypeError("variation_norm is host work: call it outside jit, vmap and grad")
     with jax.enable_x64(True):
+        require_memory(f"a bracket with {neurons} neurons", neurons**2)
         problem, dictionary = in_working_precision((problem, dictionary))
-        bracket = _bracket(problem, dictionary, random_key(key), options)
+        bracket = _bracket(problem, dictionary, neurons, float(rtol), random_key(key))
     as_set = lambda leaf: to_device(np.asarray(leaf))
     return jax.tree.map(lambda leaf: as_set(leaf) if leaf.dtype.kind == "f" else leaf, bracket)
 
 
 def _bracket(
-    problem: FunctionProblem, dictionary: Dictionary, key: PRNGKeyArray, options: dict[str, Any]
+    problem: FunctionProblem, dictionary: Dictionary, neurons: int, rtol: float, key: PRNGKeyArray
 ) -> VariationNorm:
-    f, domain, keys = problem.f, problem.domain, jax.random.split(key, 3)
-    center, scale = coordinates_of(dictionary, domain)
-    capacity = max(2 * capacity_for(options["neurons"]) // 3, 32)
-    count = POINTS.get(domain.dimension, MOST_POINTS)
-    if domain.dimension == 1 and getattr(dictionary, "activation", None) == ReLU(0):
-        count = 3 * capacity // 4  # A staircase needs a step between every two points.
-    points = _dual_points(domain, count, keys[0])
-    values = scalar_values(f, points)
-    size = np.abs(values).max() or 1.0
-    weights = to_device(np.full(len(points), 1 / len(points)))
-    term = Term(points, weights, to_device(values[:, None] / size)).in_coordinates(center, scale)
-    pursuit = pursue(dictionary, term, capacity, keys[1])
-    proven = certified_bound(dictionary, term, pursuit.witnesses)
-    searched = size * pursuit.witnesses[-1].estimate
-    lower = searched if proven is None else size * proven
-    estimate = budget = max(size * pursuit.norm, lower)
-    if pursuit.relative_error <= options["rtol"]:
-        budget = min(budget, (1 + AMPLE) * max(searched, lower))
+    f, domain, keys = problem.f, problem.domain, jax.random.split(key, 4)
+    levels, own = Levels.of(problem, dictionary, neurons, keys[0]), as_atoms(f, domain, dictionary)
+    known = [atoms[: neurons // 4] for atoms in (own and own[0], levels.atoms) if atoms is not None]
+    pool = np.concatenate([covering(dictionary, levels.fine.term, neurons // 2, keys[1]), *known])
+    pursuit = pursue(dictionary, levels.fine, pool, neurons, rtol, keys[2])
+    lower, rigorous = _lower(dictionary, domain, levels, pursuit.witnesses, own)
+    cheapest, missing = levels.solved(dictionary, pursuit, rtol)
+    size, rule = levels.size, domain.sobol(TEST_POINTS, key=keys[3])
 
-    own, upper, errors = as_atoms(f, domain, dictionary), np.inf, (to_device(0), to_device(0))
-    if own is not None:
-        network, upper = dictionary.network(*own, center, scale), float(jnp.abs(own[1]).sum())
-        estimate = min(estimate, upper)
-    if upper > (1 + TOLERATED) * estimate or own is None:
-        first = pursuit.fit if pursuit.fit.count < options["neurons"] else None
-        method = _RisingBudget(to_device(HEADROOM * (budget or size)), first)
-        best = greedy(problem, dictionary, key=keys[2], method=method, throw=False, **options)
-        if own is None or lower <= best.l1_norm.sum() < upper:
-            network, upper = best.network, float(best.l1_norm.sum())
-            errors = (best.error, best.relative_error)
-    if proven is not None and lower > (1 + TOLERATED) * upper:
-        upper = np.inf
-    lower, estimate = to_device(min(lower, upper)), to_device(estimate)
-    return VariationNorm(lower, to_device(upper), estimate, network, *errors, proven is not None)
+    def bracket(atoms: Any, coefficients: Any, bounds: bool = True) -> VariationNorm:
+        """The result with this sum as its network; `bounds` says if that bounds the norm."""
+        atoms, copies = np.unique(atoms, axis=0, return_inverse=True)
+        coefficients = np.bincount(copies.ravel(), coefficients)
+        center, scale = coordinates_of(dictionary, domain)
+        network = dictionary.network(to_device(atoms), to_device(coefficients), center, scale)
+        distance, norm = (error(f, other, rule) for other in (network, lambda x: 0 * x[0]))
+        upper = np.abs(coefficients).sum() if bounds else np.inf
+        estimate = np.clip(size * (cheapest.cost + np.nan_to_num(missing, posinf=0)), lower, upper)
+        ends = to_device(min(lower, upper)), to_device(upper), to_device(estimate)
+        return VariationNorm(*ends, network, distance, distance / (norm or 1), rigorous)
 
-
-def _dual_points(domain: Domain, count: int, key: PRNGKeyArray) -> Array:
-    """Sobol points, drawn towards the boundary, where good weights have most of their mass."""
-    cube = np.array(sobol_points(count, domain.cube_dimension, key))
-    if isinstance(domain, Box) or (isinstance(domain, Ball) and domain.dimension == 1):
-        cube = np.sin(np.pi / 2 * cube) ** 2
-    elif isinstance(domain, Ball):
-        cube[:, 0] = np.sin(np.pi / 2 * cube[:, 0])
-    return domain.from_cube(to_device(cube))
+    needed = size * (cheapest.cost + SAFETY * missing) * (1 + GAP)
+    spent = cheapest.spending(needed / size) if lower <= needed < np.inf else None
+    if own is not None and (spent is None or np.abs(own[1]).sum() <= PROOF_IS_WORTH * needed):
+        return bracket(*own)
+    if levels.atoms is not None:
+        heavy = pursuit.atoms[np.argsort(-np.abs(cheapest.coefficients))[: len(levels.atoms) // 2]]
+        atoms = np.unique(np.concatenate([levels.atoms, heavy]), axis=0)
+        exact = bracket(atoms, exact_sum(problem, dictionary, atoms, rtol, keys[0]))
+        if exact.relative_distance <= SAME_FUNCTION * rtol and lower <= (1 + GAP) * exact.upper:
+            return exact
+    if spent is None:
+        return bracket(pursuit.atoms, size * cheapest.coefficients, bounds=False)
+    return bracket(pursuit.atoms, size * spent)
 
 
-class _Rising(eqx.Module):
-    fit: Corrected
-    budget: Float[Array, " 1"]
-
-
-class _RisingBudget(Method):
-    """Fully corrective steps, with a budget that is raised whenever it proves too small.
-
-    It starts from the atoms of `first`, if there are any.
-    """
-
-    first_budget: Float[Array, ""]
-    first: Combination | None
-
-    def start(
-        self, objective: Objective, dictionary: Dictionary, start: Combination, capacity: int
-    ) -> _Rising:
-        if self.first is not None and len(start.atoms) < len(self.first.atoms) <= capacity:
-            start = dataclasses.replace(self.first, coefficients=0 * self.first.coefficients)
-        spent = jnp.abs(start.coefficients).sum(axis=0)
-        budget = jnp.maximum(self.first_budget / objective.output_scale, spent)
-        return _Rising(Corrected.of(objective, dictionary, start, capacity), budget)
-
-    def step(
-        self,
-        objective: Objective,
-        dictionary: Dictionary,
-        state: _Rising,
-        room: Array,
-        key: PRNGKeyArray,
-    ) -> _Rising:
-        fit = state.fit.after(objective, dictionary, state.budget, room, key)
-        means = fit.pressure
-        needed = (means.held + means.squared_error) / jnp.where(means.reach > 0, means.reach, 1)
-        rise = (needed > 1) & (means.held > 0.5 * means.reach)
-        means = jax.tree.map(lambda mean: jnp.where(rise, 0, mean), means)
-        budget = state.budget * jnp.where(rise, HEADROOM * needed, 1)
-        return _Rising(dataclasses.replace(fit, pressure=means), budget)
-
-    def combination(self, state: _Rising) -> Combination:
-        return state.fit.iterate.combination
+def _lower(
+    dictionary: Dictionary,
+    domain: Domain,
+    levels: Levels,
+    witnesses: list[Witness],
+    own: tuple[Array, Array] | None,
+) -> tuple[float, bool]:
+    """The lower bound, and whether it is proven."""
+    proven = certified_bound(dictionary, levels.fine.term, witnesses)
+    lower = levels.size * (witnesses[-1].estimate if proven is None else proven)
+    activation, z = getattr(dictionary, "activation", None), np.asarray(levels.fine.term.points)
+    if own is not None and isinstance(activation, ReLU) and isinstance(domain, Box | Ball):
+        lower = max(lower, kink_mass(np.asarray(own[0]), np.asarray(own[1]), activation.k, z))
+    return lower, proven is not None

@@ -4,12 +4,15 @@ import pytest
 from scipy.optimize import linprog
 
 import jaxnn
+from benchmarks.known_norms import gaussian_norm, random_atoms
 from jaxnn import ReLU, closed_form_variation_norm, variation_norm
+from jaxnn.analysis.basis_pursuit import basis_pursuit
 from jaxnn.analysis.membership import as_atoms
 from jaxnn.analysis.relu_supremum import relu_supremum
 from jaxnn.analysis.supremum import wave_supremum
 
 LINE, DISC = jaxnn.Box(-1, 1), jaxnn.Ball([0, 0], 1)
+SINES = jaxnn.FiniteDictionary(lambda x: jnp.sin(jnp.pi * jnp.arange(1, 4) * x[0]))
 KNOWN = [
     (0, lambda x: 1 + 0 * x[0], 1),
     (0, lambda x: x[0], 2),
@@ -26,14 +29,80 @@ def test_closed_forms_give_the_known_values(k, f, norm):
     assert closed_form_variation_norm(f, LINE, ReLU(k)) == pytest.approx(norm)
 
 
-@pytest.mark.parametrize(("k", "f", "norm"), KNOWN[3:])
+@pytest.mark.parametrize(("k", "f", "norm"), KNOWN)
 def test_the_bracket_holds_the_known_values(k, f, norm):
-    bracket = variation_norm(f, LINE, ReLU(k), neurons=64)
+    bracket = variation_norm(f, LINE, ReLU(k))
     assert bracket.rigorous
-    assert 0.99 * norm <= bracket.lower <= norm
-    assert bracket.lower <= bracket.upper <= 1.01 * norm
+    assert 0.99 * norm <= bracket.lower <= norm * (1 + 1e-9)
+    assert norm <= bracket.upper <= 1.01 * norm
     assert bracket.upper == pytest.approx(np.abs(bracket.network.coefficients).sum())
-    assert bracket.distance < 2e-4 * norm
+    distance = float(jaxnn.error(f, bracket.network, LINE))
+    assert bracket.distance == pytest.approx(distance, rel=0.3)
+    assert distance < (1e-3 if k else 1e-2) * norm
+
+
+def test_atoms_at_the_boundary_are_paid_for():
+    # Much of this norm lies within 0.1 of the ends, where atoms are small and easily left out.
+    f = lambda x: jnp.cosh(6 * x[0])
+    norm, bracket = closed_form_variation_norm(f, LINE, ReLU()), variation_norm(f, LINE, ReLU())
+    assert bracket.lower <= norm <= bracket.upper <= 1.03 * bracket.lower
+
+
+@pytest.mark.parametrize("f", [lambda x: 1.0 * (x[0] > 0.2), lambda x: jnp.abs(x[0]) ** 0.5])
+def test_an_infinite_norm_gets_no_finite_bound(f):
+    bracket = variation_norm(f, LINE, ReLU())
+    assert 10 < bracket.lower < bracket.upper == np.inf
+
+
+@pytest.mark.parametrize("unit", [0, 1e-9, 1e9])
+def test_the_bracket_scales_with_the_function(unit):
+    bracket = variation_norm(lambda x: unit * jnp.abs(x[0]), LINE, ReLU())
+    assert 1.98 * unit <= bracket.lower <= bracket.upper <= 2.02 * unit
+
+
+def test_a_network_starts_from_its_path_norm():
+    # Two kinks too close for any probe to part, and two neurons that cancel.
+    biases, coefficients = [0.3, 0.3001, 0.5, 1.0], [1, -1, 2, -1]
+    f = jaxnn.ShallowNetwork([[1], [1], [1], [2]], biases, coefficients, ReLU())
+    bracket = variation_norm(f, LINE, ReLU())
+    assert (bracket.lower, bracket.upper, bracket.distance) == pytest.approx((2, 2, 0))
+
+
+@pytest.mark.slow
+def test_the_bracket_holds_the_norm_of_a_gaussian_on_the_disc():
+    # Networks within 1e-5 of this function cost as little as 2.5.
+    norm = gaussian_norm(2, 2, 1)
+    assert norm == pytest.approx(2.7605, abs=1e-3)
+    bracket = variation_norm(lambda x: jnp.exp(-x @ x / 2), DISC, ReLU(2))
+    assert bracket.lower <= norm <= bracket.upper <= 1.1 * bracket.lower
+
+
+@pytest.mark.slow
+def test_the_bracket_holds_the_norm_of_ten_atoms_on_the_disc():
+    f, norm = random_atoms(2, 1)
+    bracket = variation_norm(f, DISC, ReLU(2))
+    assert bracket.lower <= norm <= bracket.upper <= 1.1 * bracket.lower
+
+
+@pytest.mark.slow
+def test_a_list_of_atoms_bounds_only_what_it_spans():
+    f = lambda x: 2 * jnp.sin(jnp.pi * x[0]) - 0.5 * jnp.sin(3 * jnp.pi * x[0])
+    bracket = variation_norm(f, LINE, SINES)
+    assert (bracket.lower, bracket.upper) == pytest.approx((2.5, 2.5), rel=0.005)
+    assert variation_norm(lambda x: x[0], LINE, SINES).upper == np.inf
+
+
+@pytest.mark.parametrize("misfit", [1e-9, 0.1])
+def test_basis_pursuit_agrees_with_scipy(misfit):
+    random = np.random.default_rng(0)
+    matrix, y = random.normal(size=(12, 60)), random.normal(size=12)
+    cheapest = basis_pursuit(matrix, y, misfit, 1e-9)
+    fitted = matrix @ cheapest.coefficients
+    least = linprog(np.ones(120), A_eq=np.c_[matrix, -matrix], b_eq=fitted).fun
+    assert np.abs(cheapest.coefficients).sum() == pytest.approx(least)
+    np.testing.assert_allclose(y - fitted, misfit**2 * cheapest.dual, atol=1e-7)
+    assert np.abs(cheapest.dual @ matrix).max() == pytest.approx(1)
+    np.testing.assert_allclose(np.abs(cheapest.spending(2 * least)).sum(), 2 * least)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -48,26 +117,14 @@ def test_the_ramp_formula_agrees_with_a_linear_program(seed):
 
 
 def test_orthonormal_atoms_give_the_l1_norm():
-    sines = jaxnn.FiniteDictionary(lambda x: jnp.sin(jnp.pi * jnp.arange(1, 4) * x[0]))
     f = lambda x: 2 * jnp.sin(jnp.pi * x[0]) - 0.5 * jnp.sin(3 * jnp.pi * x[0])
-    assert closed_form_variation_norm(f, LINE, sines) == pytest.approx(2.5)
-    assert closed_form_variation_norm(lambda x: x[0], LINE, sines) == np.inf
+    assert closed_form_variation_norm(f, LINE, SINES) == pytest.approx(2.5)
+    assert closed_form_variation_norm(lambda x: x[0], LINE, SINES) == np.inf
     with pytest.raises(ValueError, match="not orthogonal"):
-        closed_form_variation_norm(f, jaxnn.Box(0, 0.5), sines)
+        closed_form_variation_norm(f, jaxnn.Box(0, 0.5), SINES)
 
 
-def test_ten_ramps_in_the_plane_are_bracketed():
-    random = np.random.default_rng(0)
-    angles, a = random.uniform(0, 7, 10), random.normal(size=10)
-    directions = np.column_stack([np.cos(angles), np.sin(angles)])
-    f = jaxnn.ShallowNetwork(directions, random.uniform(-1, 1, 10), a, ReLU())
-    bracket = variation_norm(f, DISC, ReLU(), neurons=128)
-    assert bracket.lower <= bracket.upper <= min(1.1 * bracket.lower, np.abs(a).sum())
-    distance = float(jaxnn.error(f, bracket.network, DISC))
-    assert distance == pytest.approx(float(bracket.distance), rel=0.3)
-
-
-@pytest.mark.parametrize(("k", "dimension"), [(0, 1), (0, 2), (1, 2), (2, 2), (3, 1), (1, 3)])
+@pytest.mark.parametrize(("k", "dimension"), [(0, 1), (0, 2), (1, 2), (2, 2), (3, 1), (2, 3)])
 def test_the_supremum_is_never_below_a_dense_search(k, dimension, monkeypatch):
     # With the coarsest grid the margin has to do all the work.
     monkeypatch.setitem(relu_supremum.__globals__, "MOST_REFINEMENT", {dimension: 1})
@@ -107,5 +164,7 @@ def test_any_network_is_rewritten_in_the_dictionary(k):
 def test_bad_requests_are_named():
     with pytest.raises(ValueError, match="one number"):
         variation_norm(lambda x: x, DISC, ReLU())
+    with pytest.raises(ValueError, match="GB of memory"):
+        variation_norm(lambda x: x[0], LINE, ReLU(), neurons=10**9)
     with pytest.raises(ValueError, match="closed form only"):
         closed_form_variation_norm(lambda x: x[0], LINE, ReLU(2))

@@ -27,7 +27,9 @@ def test_relaxed_greedy_keeps_its_budget_and_its_bound():
     assert np.abs(network.folded().biases).max() <= 1
     largest_atom = 1.7 * np.sqrt(SMALL_DISC.volume)
     assert (history.error * np.sqrt(history.neurons) <= 2 * 2 * largest_atom).all()
-    assert solution.relative_error < 0.1
+    # With a line search, each step adds at least 1 / (2 M sup|h|)^2 to 1 / error^2.
+    first = float(jaxnn.error(three_ramps, lambda x: 0 * x[0], SMALL_DISC))
+    assert solution.error**-2 >= first**-2 + solution.neurons / (2 * 2 * largest_atom) ** 2
     assert solution.status == Outcome.NEURONS_USED
 
 
