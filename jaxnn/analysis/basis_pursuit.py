@@ -41,14 +41,17 @@ class Cheapest(NamedTuple):
 
 def basis_pursuit(matrix: np.ndarray, y: np.ndarray, misfit: float, gap: float) -> Cheapest:
     """Minimise |a|_1 + |y - A a|^2 / (2 misfit^2), until the duality gap is that share of it."""
-    from scipy.linalg import cho_factor, cho_solve, solve_triangular  # Slow to import.
+    from scipy.linalg import cho_solve, solve_triangular  # Slow to import.
+
+    scaled = np.empty_like(matrix)
 
     def factored(scales: np.ndarray) -> tuple[np.ndarray, bool]:
-        scaled = matrix * np.sqrt(scales)
+        np.multiply(matrix, np.sqrt(scales), out=scaled)
         normal = scaled @ scaled.T
         # The shift keeps rows that are dependent to rounding from breaking the factorisation.
         normal.flat[:: len(y) + 1] = np.diagonal(normal) * (1 + ROUNDING * len(y)) + misfit**2
-        return cho_factor(normal.T, overwrite_a=True, check_finite=False)
+        # SciPy's own BLAS threads would fight NumPy's for the cores, at half the speed.
+        return np.linalg.cholesky(normal).T, False
 
     def newton(wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, float, float]:
         """The step that changes parts * slack by `wanted`, and how far each may follow it."""
