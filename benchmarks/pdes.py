@@ -3,12 +3,13 @@
 - `published [A:64,128 F ...] [--keys 5] [--refine]`: errors beside the published tables.
 - `large`, `dense`: problem D at 2048 neurons, and beside the dense baseline at 256.
 - `tanh`, `meshes [file.msh ...]`, `gradients`: smooth atoms, and agreement with scikit-fem.
+- `single`: errors in float32.
+- `projection`: `approximate` beside the same fit with exact inner products.
 - `peers D|P1|P4`: error and time beside scikit-fem and a network trained by Adam.
 """
 
 import argparse
-import resource
-import time
+import functools
 
 import jax
 import jax.numpy as jnp
@@ -16,20 +17,16 @@ import numpy as np
 
 import jaxnn
 from benchmarks import equations, fem, pde_peers
+from benchmarks.problems import front, gabor
+from benchmarks.timing import peak_gigabytes, timed
 from tests.meshes import l_shape
 
 jax.config.update("jax_enable_x64", True)
 
 
-def timed(function, *arguments, **options):
-    start = time.perf_counter()
-    result = jax.block_until_ready(function(*arguments, **options))
-    return result, time.perf_counter() - start
-
-
 def solved(pde, dictionary, neurons, key=0, **options):
-    key = jax.random.key(key)
-    return timed(jaxnn.solve, pde, dictionary, neurons=neurons, key=key, progress=False, **options)
+    options |= {"neurons": neurons, "key": jax.random.key(key), "progress": False}
+    return timed(functools.partial(jaxnn.solve, pde, dictionary, **options))
 
 
 def measurer(case):
@@ -73,7 +70,7 @@ def published(names, keys, refine):
 
 def large():
     published(["D:2048"], 2, False)
-    print(f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB")
+    print(f"peak memory {peak_gigabytes():.2f} GB")
 
 
 def dense():
@@ -137,6 +134,36 @@ def gradients():
         )
 
 
+def single():
+    jax.config.update("jax_enable_x64", False)
+    u = lambda x: jnp.exp(x[0] / 2) * jnp.sin(2 * x[1] + 0.5)
+    held = lambda a: equations.elliptic(u, equations.cube(2), a, 0.0, lambda _: jaxnn.Dirichlet(u))
+    cases = {name: equations.case(name) for name in ("B", "D", "P1")} | {
+        "Dirichlet square": equations.Case(held(1.0), u, 2, {}),
+        "with variable diffusion": equations.Case(held(lambda x: 1 + x @ x), u, 2, {}),
+    }
+    for name, case in cases.items():
+        distance, effectivity = measurer(case)
+        solution, _ = solved(case.pde, jaxnn.ReLU(case.k), 256)
+        print(
+            f"{name}: {distance(solution.network):.1e} with {solution.neurons} neurons, "
+            f"estimate/true {effectivity(solution):.2f}, {solution.status.name}",
+            flush=True,
+        )
+
+
+def projection():
+    square = equations.cube(2)
+    for f, k in ((gabor, 1), (front, 2)):
+        # With next to no diffusion, the energy is the squared L2 distance from the source.
+        exact = jaxnn.Elliptic(square, f, diffusion=1e-14, reaction=1)
+        for problem in (jaxnn.FunctionProblem(f, square), exact):
+            run = functools.partial(jaxnn.greedy, problem, jaxnn.ReLU(k), neurons=512)
+            solution, seconds = [timed(functools.partial(run, progress=False)) for _ in range(2)][1]
+            error = jaxnn.error(f, solution.network, square.sobol(2**16))
+            print(f"{f.__name__}, {type(problem).__name__}: {error:.2e} in {seconds:.2f} s")
+
+
 def peers(name):
     case = equations.case(name)
     distance = measurer(case)[0]
@@ -164,5 +191,7 @@ if __name__ == "__main__":
         "tanh": tanh,
         "meshes": lambda: meshes(given.names),
         "gradients": gradients,
+        "single": single,
+        "projection": projection,
         "peers": lambda: [peers(name) for name in given.names],
     }[given.part]()

@@ -1,8 +1,11 @@
-"""Refinement for an energy: Levenberg-Marquardt steps that need nothing but inner products."""
+"""Refinement for an energy: Levenberg-Marquardt steps that need nothing but inner products.
+
+Those of `greedy.refinement` need residuals at points, and an error on other points at every step.
+An energy has neither: it is no sum of squares, and estimating its error takes a solve.
+"""
 
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.scipy.linalg import cho_solve, solve_triangular
@@ -11,10 +14,11 @@ from jaxtyping import Array, Float, Int
 from jaxnn.core.checks import epsilon
 from jaxnn.core.linear_algebra import diagonal, matmul, stable_cholesky
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
+from jaxnn.greedy.gram import SHIFT
+from jaxnn.greedy.refinement import MOMENTUM, either
 
 MOST_PARAMETERS = 1536
 FIRST_DAMPING, LEAST_DAMPING, MOST_DAMPING = 1.0, 1e-4, 1e5
-MOMENTUM = 0.6
 
 
 class _Trial(NamedTuple):
@@ -47,7 +51,7 @@ def moved(energy: Any, dictionary: Dictionary, start: Combination, judge: Any, s
         moving = (step * movers + jnp.arange(movers)) % capacity
         there = _point(energy, dictionary, atoms, start.count, moving, judge)
         kept = (there.value < here.value) & (there.held_out <= here.held_out)
-        here = jax.tree.map(lambda new, old: jnp.where(kept, new, old), there, here)
+        here = either(kept, there, here)
         damping = jnp.maximum(
             damping * jnp.where(kept, 0.7, 3).astype(damping.dtype), LEAST_DAMPING
         )
@@ -82,7 +86,7 @@ def _point(
     (gram, _), (mixed, corner) = split(upper.T), split(lower.T)
     loads, slope_loads = split(dictionary.correlate(extended, energy.terms))
     gram = energy.damped(gram, atoms, capacity)
-    factor = stable_cholesky(gram + jnp.diag(16 * epsilon(gram.dtype) * diagonal(gram)))
+    factor = stable_cholesky(gram + jnp.diag(SHIFT * epsilon(gram.dtype) * diagonal(gram)))
     solved = solve_triangular(factor, jnp.concatenate([loads, mixed], axis=1), trans="T")
     target, inside = solved[:, :1], solved[:, 1:]
     combination = Combination(atoms, solve_triangular(factor, target), count)
