@@ -9,6 +9,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxnn.analysis.membership import neurons_in
 from jaxnn.core.checks import is_traced, positive_number, random_key, to_device
+from jaxnn.core.memory import require_memory
 from jaxnn.core.status import Outcome, Status
 from jaxnn.core.sums import sum_over_points
 from jaxnn.dictionaries.smooth_search import row_lengths
@@ -20,7 +21,7 @@ from jaxnn.networks.shallow import ShallowNetwork
 from jaxnn.problems.error import error, scaled_root
 
 POINTS = 2**13
-MOST_DRAWS = 2**24
+MOST_DRAWS, NUMBERS_PER_DRAW = 2**24, 8
 
 
 class SampledSolution(Solution):
@@ -52,10 +53,12 @@ def maurey_sample(
         )
     if rtol is not None and is_traced(network, domain, key, rtol):
         raise TypeError('under jit or vmap, method="maurey" takes neurons= and no rtol=')
+    most = neurons or MOST_DRAWS
+    if neurons is not None:
+        require_memory(f"{most} draws", NUMBERS_PER_DRAW * most)
     rule_key, draw_key, test_key = jax.random.split(random_key(key), 3)
     masses, size = _masses(network, domain, domain.sobol_points(POINTS, key=rule_key))
     goal = jnp.inf if rtol is None else float(positive_number("rtol", rtol)) * float(size)
-    most = neurons or MOST_DRAWS
     draws = most if rtol is None else int(min(float(masses.sum() / (goal or 1)) ** 2 + 1, most))
     while True:
         sampled, count = _drawn(network, masses, draws, draw_key)

@@ -52,6 +52,7 @@ def test_maurey_sampling_has_the_mean_error_that_theory_gives():
         (SQUARE, {}, "neurons= or rtol="),
         (jaxnn.Box(0, 1), {"neurons": 4}, "2 inputs"),
         (SQUARE, {"neurons": 4, "method": "prune"}, "maurey"),
+        (SQUARE, {"neurons": 10**9, "method": "maurey"}, "GB of memory"),
         (SQUARE, {"neurons": 0}, "at least 1"),
     ],
 )
