@@ -98,7 +98,7 @@ def waves():
         solution = approximate(f, cube, jaxnn.FourierDictionary(), neurons=20)
         return f"{solution.relative_error:.0e} ({solution.neurons})"
 
-    for spread in (3, 6, 12, 24):
+    for spread in (1, 3, 6, 12, 24):
         print(f"frequencies of deviation {spread}:", *(run(spread, seed) for seed in range(5)))
 
 
