@@ -119,7 +119,7 @@ def gradients():
     def ours(p):
         source, g = (lambda x: p[0] * jnp.sin(3 * x[0]) * x[1]), (lambda x: p[2] * x[0] * x[1] ** 2)
         pde = jaxnn.Elliptic(equations.cube(2), source, p[1], 1, jaxnn.Dirichlet(g))
-        return jaxnn.solve(pde, jaxnn.ReLU(2), neurons=128).network(probe)
+        return jaxnn.solve(pde, jaxnn.ReLU(2), neurons=256, progress=False).network(probe)
 
     def theirs(p):
         source, g = (lambda x: p[0] * np.sin(3 * x[0]) * x[1]), (lambda x: p[2] * x[0] * x[1] ** 2)

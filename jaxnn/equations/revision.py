@@ -46,14 +46,18 @@ class RevisedSpan(GramSpan):
 
 
 def pruned(
-    objective: Objective, dictionary: Dictionary, span: GramSpan, growth: Growth
+    objective: Objective,
+    dictionary: Dictionary,
+    span: GramSpan,
+    growth: Growth,
+    share: float = GIVEN_BACK,
 ) -> GramSpan:
-    """`span` without the atoms that are worth much less than the new ones.
+    """`span` without the atoms that are worth less than that `share` of a new one.
 
     The first atoms run across several features at once, and are of little use when each feature
     has atoms of its own. Polynomials stay: one that is idle now lets later atoms face either way.
     """
-    price = GIVEN_BACK * growth.gain / jnp.maximum(growth.added, 1) * has_kink(span.atoms)
+    price = share * growth.gain / jnp.maximum(growth.added, 1) * has_kink(span.atoms)
     left, order = without_weakest(span.factor, span.combination(), growth.added, price)
     used, capacity = left.in_use[:, None], len(order)
     triangle = jnp.linalg.qr(jnp.column_stack([span.factor[:, order], span.target]), mode="r")

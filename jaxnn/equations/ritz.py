@@ -20,14 +20,15 @@ from jaxnn.equations.knots import has_kink
 from jaxnn.equations.moving import moved
 from jaxnn.equations.revision import Growth, RevisedSpan, pruned, respaced
 from jaxnn.greedy.gram import SHIFT, GramSpan
-from jaxnn.networks.ridge_sums import ridge_sum
 from jaxnn.problems.objective import PANEL, Objective, by_panel
 
 MULTIPLIER_STEPS = 6
 # Exact scores are cheap, so a round takes at least this many candidates.
 FEWEST_CANDIDATES = 256
 # Past this capacity, pruning costs more time than the neurons that it saves.
-MOST_PRUNED = 512
+MOST_PRUNED = 256
+# By the order of the energy. A larger share takes more rounds, which pay only for a plate.
+PRUNED_SHARES = {1: 0.3, 2: 0.8}
 
 
 class Ritz(Objective):
@@ -58,7 +59,9 @@ class Ritz(Objective):
         """What `span` becomes after a block, with exact inner products."""
         if self.dimension == 1:
             return respaced(self, dictionary, span, growth)
-        return span if len(span.atoms) > MOST_PRUNED else pruned(self, dictionary, span, growth)
+        if len(span.atoms) > MOST_PRUNED:
+            return span
+        return pruned(self, dictionary, span, growth, PRUNED_SHARES[self.pieces[0].order])
 
     def model(self, dictionary: Dictionary, at: Combination) -> "Ritz":
         """The quadratic model of the energy at a combination."""
@@ -107,7 +110,7 @@ class Ritz(Objective):
             sampled = self._sampled()
             more = sampled.cross_products(dictionary, chosen, atoms, sampled.terms)
             mixed, gram = mixed + more[0], gram + more[1]
-        loads = self._loads_on(dictionary, atoms)
+        loads = dictionary.correlate(atoms, self.terms)
         gram = self.damped(gram, atoms, len(chosen.atoms))
         return mixed, gram, loads - matmul(mixed.T, chosen.coefficients)
 
@@ -171,16 +174,6 @@ class Ritz(Objective):
     ) -> Any:
         """`start` with its atoms moved to lower the energy, on the rule of `estimate` too."""
         return moved(self, dictionary, start, estimate.judge, steps)
-
-    def _loads_on(self, dictionary: Any, atoms: Array) -> Float[Array, "n 1"]:
-        if not self.pieces:
-            return dictionary.correlate(atoms, self.terms)
-        # The source's load is a sum of ridges in the atom, one for each point: that is faster.
-        source, *others = self.terms
-        factors = source.weights * source.values[:, 0]
-        lifted = jnp.column_stack([source.points, jnp.ones_like(factors)])
-        loads = ridge_sum(dictionary.activation, atoms, lifted, 0 * factors, factors)[:, None]
-        return loads + dictionary.correlate(atoms, tuple(others)) if others else loads
 
     def _ridge_stiffness(self) -> Any:
         """About the energy of a ridge whose highest derivative is one, in the softest piece."""
