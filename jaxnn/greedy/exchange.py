@@ -73,7 +73,9 @@ def refined_with_exchanges(
         else:
             begin = exchanged() if plan.changes else best
         seen = lambda found: watch(_better(_better(found, search.best), given))
-        found, steps = refined(task, begin, plan.steps, search.exchanging, seen)
+        # Smooth atoms gain little a step but go on gaining, so they are left until they stall.
+        hasty = search.exchanging & (not task.dictionary.needs_all_digits)
+        found, steps = refined(task, begin, plan.steps, hasty, seen)
         return _after(search, found, steps, task, goal)
 
     search, given = _first(task, start)
