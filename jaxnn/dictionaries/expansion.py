@@ -20,8 +20,6 @@ class Expansion(Network):
     center: Float[Array, " d"]
     scale: Float[Array, " d"]
 
-    __hash__ = Network.__hash__
-
     @property
     def width(self) -> int:
         """The number of atoms, n."""

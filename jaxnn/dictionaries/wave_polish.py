@@ -6,7 +6,7 @@ run on a few hundred points, which is enough because only a nearly exact fit is 
 """
 
 import dataclasses
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,14 +17,13 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxnn.core.checks import epsilon
 from jaxnn.core.linear_algebra import matmul, padded_to
+from jaxnn.core.trees import either
 from jaxnn.dictionaries.dictionary import Combination
 from jaxnn.dictionaries.ridge_terms import apply_to_ridges
 from jaxnn.dictionaries.terms import Term
 from jaxnn.dictionaries.wave_pencil import least_squares, pencil_frequencies
 from jaxnn.dictionaries.wave_search import wave_pairs
 from jaxnn.networks.activations import Cosine
-
-T = TypeVar("T")
 
 POINTS = 256
 MOST_STEPS = 100
@@ -69,14 +68,14 @@ def polished_waves(terms: tuple[Term, ...], waves: Combination) -> Combination:
             anew = lambda: pencil_frequencies(terms, *start, waves.count)
             start = lax.cond(number > 0, anew, lambda: start)
         last = polish.descended(*start)
-        return number + 1, last, _either(_error(last) < _error(best), last, best)
+        return number + 1, last, either(_error(last) < _error(best), last, best)
 
     # A frequency of zero is a saddle, which no step would leave.
     noise = np.random.default_rng(0).normal(size=(len(waves.atoms), dimension))
     first = polish.fitted(waves.atoms[:, :-1] + 1e-3 * noise.astype(fixed.dtype), waves.count)
     unfinished = lambda state: (state[0] <= restarts) & ~polish.is_exact(state[2])
     best = lax.while_loop(unfinished, attempt, (0, first, first))[2]
-    return _either(_error(best) < CLEAR_GAIN * jnp.sum(before**2), _waves(best, waves), waves)
+    return either(_error(best) < CLEAR_GAIN * jnp.sum(before**2), _waves(best, waves), waves)
 
 
 class _Polish(NamedTuple):
@@ -136,13 +135,9 @@ class _Polish(NamedTuple):
         move = least_squares(damped.T, fit.residual)
         trial = self.fitted(fit.frequencies + move.reshape(dimension, slots).T, fit.used)
         better = _error(trial) < _error(fit)
-        fit, steps = _either(better, trial, fit), state.steps + 1
-        gain = _either(_error(fit) < state.mark / 2, (steps, _error(fit)), state[3:])
+        fit, steps = either(better, trial, fit), state.steps + 1
+        gain = either(_error(fit) < state.mark / 2, (steps, _error(fit)), state[3:])
         return _Descent(fit, state.damping * jnp.where(better, 1 / 4, 4), steps, *gain)
-
-
-def _either(condition: Array, new: T, old: T) -> T:
-    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), new, old)
 
 
 def _error(fit: _Fit) -> Array:

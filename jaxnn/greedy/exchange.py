@@ -11,9 +11,10 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxnn.core.checks import epsilon, is_traced
 from jaxnn.core.linear_algebra import diagonal, stable_cholesky
+from jaxnn.core.trees import either
 from jaxnn.dictionaries.dictionary import Combination
 from jaxnn.greedy.elimination import without_weakest
-from jaxnn.greedy.refinement import Refined, Refinement, either, refined
+from jaxnn.greedy.refinement import Refined, Refinement, refined
 from jaxnn.problems.objective import Objective
 
 # The share of the atoms that an exchange replaces shrinks after a gain, and halves after none.
@@ -42,11 +43,11 @@ class _Search(NamedTuple):
 
 
 class _Round(NamedTuple):
-    """If it `changes` the atoms, drop a `share` and regrow to `count`. Then take `steps`."""
+    """If it `changes` the atoms, drop a `share` and regrow to `width`. Then take `steps`."""
 
     changes: Bool[Array, ""]
     share: Float[Array, ""]
-    count: Int[Array, ""]
+    width: Int[Array, ""]
     steps: Int[Array, ""]
 
 
@@ -66,7 +67,7 @@ def refined_with_exchanges(
         best, plan = search.best.combination, _planned(search, start.count)
 
         def exchanged() -> Combination:
-            return regrow(_weeded(task, best, plan.share), plan.count, search.steps_left)
+            return regrow(_weeded(task, best, plan.share), plan.width, search.steps_left)
 
         if is_traced(search):
             begin = lax.cond(plan.changes, exchanged, lambda: best)

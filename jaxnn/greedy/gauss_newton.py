@@ -37,13 +37,14 @@ class Model(NamedTuple):
     """The quadratic model for moving the atoms `moving`, each along its own `tangents`.
 
     Unknowns are ordered tangent by tangent. `sizes` holds the norm of each atom's derivatives,
-    times that of its coefficients.
+    times that of its coefficients. Adding its `offsets` of the atoms takes the span off a slope.
     """
 
     moving: Int[Array, " m"]
     tangents: Float[Array, "q m p"]
     matrix: Float[Array, "q*m q*m"]
     sizes: Float[Array, " m"]
+    offsets: Float[Array, "q*m capacity"]
 
 
 def gauss_newton(
@@ -56,16 +57,27 @@ def gauss_newton(
     used = jnp.concatenate([at.in_use, jnp.tile(at.in_use[moving], len(tangents))])
     sample = _sample(objective, max(POINTS_PER_UNKNOWN * len(used), FEWEST_POINTS))
     changes = lax.optimization_barrier(jax.vmap(along)(tangents))
-    gram = _gram(sample, dictionary, at.atoms, movers, changes)
-    gram = jnp.where(used[:, None] & used[None, :], gram, 0)
-    inverse = triangular_inverse(stable_cholesky(gram[:capacity, :capacity]))
-    inside = matmul(inverse.T, gram[:capacity, capacity:])
-    squares = diagonal(gram)[capacity:]
-    outside = gram[capacity:, capacity:] - matmul(inside.T, inside)
-    outside = outside + jnp.diag(GRAM_NOISE * epsilon(gram.dtype) * squares)
+
+    def projected(mixing: Array | None) -> tuple[Array, ...]:
+        gram = _gram(sample, dictionary, at.atoms, movers, changes, mixing)
+        gram = jnp.where(used[:, None] & used[None, :], gram, 0)
+        inverse = triangular_inverse(stable_cholesky(gram[:capacity, :capacity]))
+        inside = matmul(inverse.T, gram[:capacity, capacity:])
+        squares = diagonal(gram)[capacity:]
+        outside = gram[capacity:, capacity:] - matmul(inside.T, inside)
+        noise = jnp.diag(GRAM_NOISE * epsilon(gram.dtype) * squares)
+        return outside + noise, squares, jnp.vstack([inverse.T, -matmul(inverse, inside).T])
+
+    outside, squares, mixing = projected(None)
+    if dictionary.needs_all_digits:
+        # Smooth derivatives lie almost in the span, so a second pass takes the span off first.
+        outside = projected(jnp.where(at.in_use[None, :], mixing, 0))[0]
     coefficients = jnp.tile(at.coefficients[moving], (len(tangents), 1))
     sizes = (squares * jnp.sum(coefficients**2, axis=1)).reshape(len(tangents), -1).mean(axis=0)
-    return Model(moving, tangents, outside * matmul(coefficients, coefficients.T), jnp.sqrt(sizes))
+    matrix = outside * matmul(coefficients, coefficients.T)
+    # The sample may all but miss a kinked atom, whose offsets would then be huge.
+    offsets = jnp.where(dictionary.needs_all_digits, mixing[capacity:], 0)
+    return Model(moving, tangents, matrix, jnp.sqrt(sizes), offsets)
 
 
 def _tangents(dictionary: Dictionary, atoms: Array) -> Float[Array, "q m p"]:
@@ -90,13 +102,24 @@ def _sample(objective: Objective, points: int) -> Objective:
 
 
 def _gram(
-    objective: Objective, dictionary: Dictionary, atoms: Array, movers: Array, changes: Array
+    objective: Objective,
+    dictionary: Dictionary,
+    atoms: Array,
+    movers: Array,
+    changes: Array,
+    mixing: Array | None,
 ) -> Array:
-    """Inner products among all the atoms, followed by the derivatives of `movers` in `changes`."""
+    """Inner products among all the atoms, followed by the derivatives of `movers` in `changes`.
+
+    `mixing` gives sums of the atoms: first those that replace them, then one for each derivative.
+    """
     size = len(atoms) + len(changes) * len(movers)
 
     def summand(chunk: Term) -> Array:
         rows = [dictionary.apply(atoms, chunk).T, _derivatives(dictionary, movers, changes, chunk)]
+        if mixing is not None:
+            mixed = matmul(mixing, rows[0])
+            rows = [mixed[: len(atoms)], rows[1] + mixed[len(atoms) :]]
         return panel_products(jnp.concatenate(rows) * jnp.sqrt(chunk.weights)[None, :])
 
     return symmetric_matrix(objective.total(summand, GRAM_WIDTH), size)

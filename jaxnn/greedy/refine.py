@@ -4,7 +4,6 @@ import dataclasses
 from typing import Any
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
@@ -13,6 +12,7 @@ from jaxnn.core.checks import device_integer, is_traced, random_key, whole_numbe
 from jaxnn.core.gradients import without_gradient
 from jaxnn.core.linear_algebra import matmul, unit_rows
 from jaxnn.core.progress import progress_bar
+from jaxnn.core.trees import either
 from jaxnn.dictionaries.dictionary import Combination
 from jaxnn.dictionaries.ridge import RidgeDictionary
 from jaxnn.greedy.coefficients import projected, with_gradient
@@ -136,4 +136,4 @@ def _as_network(
         biases=atoms[:, -1] - matmul(weights, center),
         coefficients=coefficients.reshape(network.coefficients.shape),
     )
-    return jax.tree.map(lambda new, old: jnp.where(improved, new, old), moved, network)
+    return either(improved, moved, network)

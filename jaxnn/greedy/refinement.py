@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -13,15 +13,14 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxnn.core.checks import epsilon, float_dtype, is_traced
 from jaxnn.core.keys import light_key
-from jaxnn.core.linear_algebra import stable_cholesky
+from jaxnn.core.linear_algebra import matmul, stable_cholesky
 from jaxnn.core.memory import require_memory
+from jaxnn.core.trees import either
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.greedy.coefficients import projected
 from jaxnn.greedy.gauss_newton import Model, gauss_newton
 from jaxnn.problems.objective import Objective
 from jaxnn.problems.problem import Problem
-
-T = TypeVar("T")
 
 DEFAULT_STEPS = 80
 # Past this many parameters, each step moves a random share of the atoms.
@@ -58,6 +57,7 @@ class _Point(NamedTuple):
     combination: Combination
     value: Float[Array, ""]
     slope: Float[Array, "capacity p"]
+    outer_slope: Float[Array, "capacity c"]
 
 
 class _State(NamedTuple):
@@ -128,7 +128,7 @@ def _begin(task: Refinement, start: Combination) -> _State:
         gauss_newton, task.training, task.dictionary, start, jnp.arange(movers)
     )
     model = Model(jnp.arange(movers), *(zeros(*part.shape) for part in shapes[1:]))
-    here = _Point(start, zeros() + jnp.inf, zeros(capacity, parameters))
+    here = _Point(start, zeros() + jnp.inf, zeros(capacity, parameters), 0 * start.coefficients)
     no, zero = jnp.array(False), jnp.zeros_like(task.steps)
     return _State(
         Refined(start, errors, no),
@@ -205,6 +205,9 @@ def _damped_move(model: Model, here: _Point, damping: Array) -> tuple[Array, Arr
     residual = jnp.sqrt(jnp.where(jnp.isfinite(here.value), jnp.abs(here.value), 0))
     penalty = jnp.tile(damping * residual * model.sizes, len(model.tangents))
     slope = jnp.sum(model.tangents * here.slope[None, model.moving], axis=2).ravel() / 2
+    # Rounding leaves some residual inside the span, which large coefficients would magnify.
+    coefficients = jnp.tile(here.combination.coefficients[model.moving], (len(model.tangents), 1))
+    slope = slope + jnp.sum(coefficients * (matmul(model.offsets, here.outer_slope)), axis=1) / 2
     move = -cho_solve((stable_cholesky(model.matrix + jnp.diag(penalty)), False), slope)
     rows = jnp.sum(model.tangents * move.reshape(len(model.tangents), -1, 1), axis=0)
     return jnp.zeros_like(here.slope).at[model.moving].set(rows), -jnp.vdot(move, slope)
@@ -217,13 +220,16 @@ def _point(task: Refinement, old: Combination, move: Array) -> _Point:
     safe = lambda atoms: jnp.where(used, atoms, old.atoms[:1])
     placed = lambda atoms: jnp.where(used, dictionary.normalised(safe(atoms)), 0)
     moved = dataclasses.replace(old, atoms=placed(old.atoms + move))
+    if dictionary.needs_all_digits:  # The old coefficients would be far worse than none.
+        moved = dataclasses.replace(moved, coefficients=0 * old.coefficients)
     new = projected(task.training, dictionary, moved, _needs_all_digits(task))
 
-    def value(atoms: Array) -> Array:
-        at = dataclasses.replace(new, atoms=placed(atoms))
+    def value(atoms: Array, coefficients: Array) -> Array:
+        at = Combination(placed(atoms), coefficients, new.count)
         return task.training.squared_errors(dictionary, at).sum()
 
-    return _Point(new, *jax.value_and_grad(value)(new.atoms))
+    total, slopes = jax.value_and_grad(value, (0, 1))(new.atoms, new.coefficients)
+    return _Point(new, total, *slopes)
 
 
 def _needs_all_digits(task: Refinement) -> bool:
@@ -234,7 +240,3 @@ def _needs_all_digits(task: Refinement) -> bool:
 
 def _is_exact(task: Refinement, errors: Array) -> Array:
     return (errors <= epsilon(errors.dtype) ** 1.7 * task.validation.squared_norms()).all()
-
-
-def either(condition: Array, new: T, old: T) -> T:
-    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), new, old)

@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Array, Bool
 
 from jaxnn.core.checks import device_integer, is_traced, to_device
+from jaxnn.core.trees import either
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.greedy.schedule import SMALLEST_CAPACITY
 from jaxnn.greedy.stage import Stage
@@ -38,7 +39,7 @@ def polynomials_if_exact(stage: Stage, start: Combination, neurons: int) -> Comb
     if not is_traced(exact):
         return polynomials if exact else start
     start = start.with_capacity(len(polynomials.atoms))
-    return jax.tree.map(lambda new, old: jnp.where(exact, new, old), polynomials, start)
+    return either(exact, polynomials, start)
 
 
 def _first_atoms(stage: Stage, neurons: int) -> np.ndarray:

@@ -4,13 +4,13 @@ import dataclasses
 from typing import Any
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from jaxnn.core.checks import epsilon
 from jaxnn.core.linear_algebra import padded_to
 from jaxnn.core.status import Outcome
+from jaxnn.core.trees import either
 from jaxnn.dictionaries.dictionary import Combination
 from jaxnn.problems.objective import Assessment
 
@@ -73,7 +73,7 @@ class Tracker(eqx.Module):
         previous_count = jnp.where(self.rounds > 0, self.counts[self.rounds - 1], current.count)
         effort = self.effort + jnp.maximum(current.count - previous_count, 1)
 
-        best = jax.tree.map(lambda new, old: jnp.where(improved, new, old), current, self.best)
+        best = either(improved, current, self.best)
         best_errors = jnp.where(improved, errors, self.best_errors)
         near_floor = best_errors.sum() < (NEAR_FLOOR * unit) ** 2 * jnp.sum(best.coefficients**2)
         gained = merit < jnp.where(near_floor, CLEAR_GAIN, 1) * self.last_gain_merit
