@@ -29,6 +29,8 @@ FEWEST_CANDIDATES = 256
 MOST_PRUNED = 256
 # By the order of the energy. A larger share takes more rounds, which pay only for a plate.
 PRUNED_SHARES = {1: 0.3, 2: 0.8}
+# With no diffusion to smooth it, the error of a load needs this many points to average out.
+BUMP_POINTS = 256
 
 
 class Ritz(Objective):
@@ -178,9 +180,11 @@ class Ritz(Objective):
     def _ridge_stiffness(self) -> Any:
         """About the energy of a ridge whose highest derivative is one, in the softest piece."""
         if self.pieces:
-            return jnp.stack(
-                [p.stiffness * jnp.trace(p.metric) ** p.order for p in self.pieces]
-            ).min()
+            # Where the reaction outweighs the diffusion, it sets the energy of a narrow bump.
+            cell, first = 2 * BUMP_POINTS / len(self.terms[0].weights), self.pieces[0]
+            mass = 0 if first.mass is None else first.mass * cell**first.order
+            each = [p.stiffness * jnp.trace(p.metric) ** p.order for p in self.pieces]
+            return jnp.stack(each).min() + mass
         return sum(
             jnp.sum(term.weights * jnp.sum(part.directions**2, axis=3).prod(axis=2).sum(axis=1))
             for term in self.squares
