@@ -13,9 +13,10 @@ from jaxtyping import Array, Float, Int
 
 from jaxnn.core.checks import epsilon
 from jaxnn.core.linear_algebra import diagonal, matmul, stable_cholesky
+from jaxnn.core.trees import either
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.greedy.gram import SHIFT
-from jaxnn.greedy.refinement import MOMENTUM, either
+from jaxnn.greedy.refinement import MOMENTUM
 
 MOST_PARAMETERS = 1536
 FIRST_DAMPING, LEAST_DAMPING, MOST_DAMPING = 1.0, 1e-4, 1e5

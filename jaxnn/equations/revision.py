@@ -7,11 +7,11 @@ from jax import lax
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float, Int
 
+from jaxnn.core.trees import either
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.equations.knots import axes_of, equidistributed, has_kink
 from jaxnn.greedy.elimination import without_weakest
 from jaxnn.greedy.gram import GramSpan
-from jaxnn.greedy.refinement import either
 from jaxnn.greedy.span import Candidates, Window
 from jaxnn.problems.objective import Objective
 

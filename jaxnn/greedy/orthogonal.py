@@ -102,10 +102,9 @@ class OrthogonalGreedy(Method):
         residual = state.residual(objective, dictionary)
         atoms = objective.propose(dictionary, residual, state.combination(), count, key)
         candidates = state.score(objective, dictionary, atoms)
-        by_reduction = objective.ranks_by_reduction and not self.textbook
         # In few dimensions a fresh round rarely beats a block's weak picks; in many it does.
         weakest = {1: 0.015, 2: 0.015, 3: 0.05, 4: 0.05}.get(objective.dimension, 0.1)
-        indices, worthwhile = select(candidates, width, by_reduction, weakest)
+        indices, worthwhile = select(candidates, width, not self.textbook, weakest)
         wanted = jnp.maximum(state.count // ATOMS_PER_NEW_ATOM, capacity // FIRST_BLOCKS)
         wanted = jnp.clip(wanted, 1, room)
         return state.append(

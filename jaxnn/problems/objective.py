@@ -61,11 +61,6 @@ class Objective(eqx.Module):
         """The span that this objective needs, if any: "columns", "gram" or a `Span` class."""
         return None
 
-    @property
-    def ranks_by_reduction(self) -> bool:
-        """Whether to rank candidates by the error that they remove, or by plain correlation."""
-        return True
-
     def total(self, summand: Callable[[Term], Any], width: int) -> Any:
         """The sum of `summand` over chunks of every term."""
         sums = (sum_over_points(summand, term, width) for term in self.terms)
