@@ -71,6 +71,7 @@ def test_gradients_match_finite_differences_of_finite_elements():
     assert np.asarray(jax.grad(ours)(at)) == pytest.approx(expected, rel=0.01)
 
 
+@pytest.mark.slow
 def test_dirichlet_data_in_three_dimensions():
     rows = np.random.default_rng(0).uniform(-1, 1, (128, 4))
     ridges = jaxnn.ShallowNetwork(rows[:, :3], rows[:, 3] / 2, np.zeros(128), ReLU(3), 0.5, 0.8)

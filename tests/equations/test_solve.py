@@ -81,6 +81,7 @@ def test_parallel_kinks_do_not_fit_the_rule_of_the_loads():
     assert energy_measure(pde, u, pde.domain.sobol(8192))(network) < 2e-3
 
 
+@pytest.mark.slow
 def test_two_materials_on_an_l_shape_agree_with_finite_elements():
     regions = {"soft": lambda x: x[0] < -0.5, "hard": lambda x: x[0] > -0.5}
     mesh, bottom = jaxnn.Mesh(*l_shape(5), regions=regions), lambda x: x[1] < -0.999
@@ -94,6 +95,7 @@ def test_two_materials_on_an_l_shape_agree_with_finite_elements():
     assert 1 / 3 < solution.error / energy < 3
 
 
+@pytest.mark.slow
 def test_pure_neumann_in_three_dimensions_has_mean_zero():
     u = lambda x: jnp.sin(x[0] + 2 * x[1]) * x[2] - (np.sin(1) + np.sin(2) - np.sin(3)) / 4
     pde = elliptic(u, cube(3), a=np.array([[2, 0.5, 0], [0.5, 1, 0], [0, 0, 1]]), c=0.0)
@@ -102,6 +104,7 @@ def test_pure_neumann_in_three_dimensions_has_mean_zero():
     assert 1 / 3 < effectivity < 3
 
 
+@pytest.mark.slow
 def test_a_convex_energy_finds_its_minimiser():
     pde = case("G").pde
     solution = solve(pde, ReLU(2), neurons=64)
