@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxnn.domains.simplices import ROUNDING
+
 MOST_STEPS = 60
 TO_BOUNDARY = 0.95
-ROUNDING = np.finfo(float).eps
 SKETCH = 32
 # How many times the way to the least Euclidean norm the coefficients may be spread.
 FARTHEST = 100

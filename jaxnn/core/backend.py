@@ -18,12 +18,10 @@ class Shapes(NamedTuple):
     """The most numbers in the results of those parts together."""
     symmetric_panel: int
     """The most rows in a block of a symmetric product, whose lower blocks are skipped."""
-    neurons_per_pass: int
-    """How many neurons a streamed evaluation adds in one pass over the points."""
 
 
-CPU = Shapes(2**21, 4, 16, 2**18, 256, 8)
-ACCELERATOR = Shapes(2**26, 16, 256, 2**21, 2048, 32)
+CPU = Shapes(2**21, 4, 16, 2**18, 256)
+ACCELERATOR = Shapes(2**26, 16, 256, 2**21, 2048)
 
 
 def on_cpu() -> bool:

@@ -18,6 +18,11 @@ def float_dtype() -> np.dtype:
     return jax.dtypes.canonicalize_dtype(np.float64)
 
 
+def is_single() -> bool:
+    """Whether JAX computes in float32."""
+    return float_dtype().itemsize < 8
+
+
 def epsilon(dtype: Any = None) -> float:
     """The rounding unit of `dtype`, by default of the working precision."""
     return float(jnp.finfo(float_dtype() if dtype is None else dtype).eps)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxnn.core.checks import epsilon, to_device
+from jaxnn.core.checks import epsilon, is_single, to_device
 from jaxnn.dictionaries.terms import Derivative, Term
 from jaxnn.domains.boundary import Rule
 from jaxnn.equations.conditions import BoundaryData
@@ -90,11 +90,6 @@ def penalty_factor() -> int:
     A large one makes the multipliers converge fast, and takes digits from the Gram matrix.
     """
     return 4 if is_single() else 16
-
-
-def is_single() -> bool:
-    """Whether JAX computes in float32."""
-    return epsilon() > 1e-10
 
 
 def term(points: Array, weights: Array, values: Any = 0, operator: Any = None) -> Term:

@@ -8,7 +8,7 @@ import equinox as eqx
 import jax
 from jaxtyping import PRNGKeyArray
 
-from jaxnn.core.checks import to_device
+from jaxnn.core.checks import is_single, to_device
 from jaxnn.dictionaries.fourier import FourierDictionary
 from jaxnn.dictionaries.ridge import RidgeDictionary
 from jaxnn.domains.boundary import Rule, boundary_rule, interior_rule
@@ -18,7 +18,7 @@ from jaxnn.equations import assembly
 from jaxnn.equations.axes import AxisResidual
 from jaxnn.equations.estimate import Estimate, HeldOutResidual
 from jaxnn.equations.exact import Piece
-from jaxnn.equations.forms import Sampled, is_single
+from jaxnn.equations.forms import Sampled
 from jaxnn.equations.ritz import Ritz
 from jaxnn.equations.rules import Sizes, unaligned_rule
 from jaxnn.networks.activations import Activation, ReLU

@@ -9,12 +9,11 @@ from jax import lax
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxnn.core.checks import epsilon
+from jaxnn.core.checks import epsilon, is_single
 from jaxnn.core.linear_algebra import diagonal, matmul, stable_cholesky
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.dictionaries.terms import Residual, Term
 from jaxnn.equations.exact import Piece
-from jaxnn.equations.forms import is_single
 from jaxnn.equations.kinks import propose_kinks
 from jaxnn.equations.knots import has_kink
 from jaxnn.equations.moving import moved

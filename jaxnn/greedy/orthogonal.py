@@ -6,7 +6,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxnn.core.checks import float_dtype, whole_number
+from jaxnn.core.checks import float_dtype, is_single, whole_number
 from jaxnn.core.memory import memory_limit
 from jaxnn.core.status import Outcome
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
@@ -129,7 +129,6 @@ def _columns_fit(objective: Objective, capacity: int) -> bool:
 
 def _first_span(objective: Objective, dictionary: Dictionary, capacity: int) -> str:
     """A Gram factor is twice as fast, so start with one unless it would soon run out of digits."""
-    double = float_dtype().itemsize == 8
-    has_digits = double and objective.dimension > 1 and not dictionary.needs_all_digits
+    has_digits = not is_single() and objective.dimension > 1 and not dictionary.needs_all_digits
     worth_it = has_digits and objective.rows * capacity > SMALL_BASIS
     return "gram" if worth_it or not _columns_fit(objective, capacity) else "columns"

@@ -11,7 +11,7 @@ from jax import lax
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxnn.core.checks import epsilon, float_dtype, is_traced
+from jaxnn.core.checks import epsilon, is_single, is_traced
 from jaxnn.core.keys import light_key
 from jaxnn.core.linear_algebra import matmul, stable_cholesky
 from jaxnn.core.memory import require_memory
@@ -234,8 +234,7 @@ def _point(task: Refinement, old: Combination, move: Array) -> _Point:
 
 def _needs_all_digits(task: Refinement) -> bool:
     """Whether the atoms come too near to dependence for one Gram matrix to give coefficients."""
-    few_digits = float_dtype().itemsize < 8
-    return few_digits or task.dictionary.needs_all_digits or task.training.dimension == 1
+    return is_single() or task.dictionary.needs_all_digits or task.training.dimension == 1
 
 
 def _is_exact(task: Refinement, errors: Array) -> Array:

@@ -8,14 +8,14 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxnn.core.backend import on_cpu, shapes
+from jaxnn.core.backend import on_cpu
 from jaxnn.core.linear_algebra import matmul, padded_to, project
 from jaxnn.core.sums import map_over_points
 
 Profile = Callable[[Array], Array]
 
 # Streaming pays on a CPU for one output, few inputs and enough points to fill its loops.
-MOST_STREAMED_INPUTS, FEWEST_STREAMED_POINTS = 16, 512
+MOST_STREAMED_INPUTS, FEWEST_STREAMED_POINTS, NEURONS_PER_PASS = 16, 512, 8
 STREAM_WIDTH = 64
 
 
@@ -31,7 +31,7 @@ def ridge_sum(
     streams = (
         on_cpu()
         and factors.ndim == 1
-        and len(factors) >= shapes().neurons_per_pass
+        and len(factors) >= NEURONS_PER_PASS
         and dimension <= MOST_STREAMED_INPUTS
         and count >= FEWEST_STREAMED_POINTS
     )
@@ -49,9 +49,8 @@ def _tiled(profile: Profile, z: Array, weights: Array, biases: Array, factors: A
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _streamed(profile: Profile, z: Array, weights: Array, biases: Array, factors: Array) -> Array:
     """A few neurons at a time over a run of points, so that no matrix is ever stored."""
-    group_size = shapes().neurons_per_pass
-    passes = -(-len(weights) // group_size)
-    spare = (0, passes * group_size - len(weights))
+    passes = -(-len(weights) // NEURONS_PER_PASS)
+    spare = (0, passes * NEURONS_PER_PASS - len(weights))
     # Spare neurons repeat the last, since the profile need not be finite at zero.
     neurons = jnp.pad(jnp.column_stack([weights, biases]), (spare, (0, 0)), mode="edge")
     neurons = jnp.column_stack([neurons, padded_to(factors, len(neurons))])
@@ -60,13 +59,13 @@ def _streamed(profile: Profile, z: Array, weights: Array, biases: Array, factors
         axes = chunk.T
 
         def add(total: Array, group: Array) -> tuple[Array, None]:
-            for i in range(group_size):
+            for i in range(NEURONS_PER_PASS):
                 t = sum((group[i, j] * axes[j] for j in range(len(axes))), group[i, -2])
                 total = total + group[i, -1] * profile(t)
             return total, None
 
         zero = jnp.zeros(len(chunk), jnp.result_type(chunk, neurons))
-        return lax.scan(add, zero, neurons.reshape(passes, group_size, -1))[0]
+        return lax.scan(add, zero, neurons.reshape(passes, NEURONS_PER_PASS, -1))[0]
 
     return map_over_points(on_chunk, z, STREAM_WIDTH)
 
