@@ -11,6 +11,7 @@ from jax import lax
 
 from jaxnn.core.backend import on_cpu
 from jaxnn.core.checks import is_traced
+from jaxnn.core.threads import few_blas_threads
 
 T = TypeVar("T")
 
@@ -22,13 +23,16 @@ QUICK_COMPILE = (
 
 
 def engine_jit(function: Callable[..., Any], donate: Any = "none") -> Callable[..., Any]:
-    """`eqx.filter_jit`, with compiler options where JAX allows them: outside any other trace."""
+    """`eqx.filter_jit`, tuned for a CPU where JAX allows it: outside any other trace."""
     nested = eqx.filter_jit(function, donate=donate)
     outermost = eqx.filter_jit(function, donate=donate, compiler_options=QUICK_COMPILE)  # type: ignore[call-overload]
 
     @functools.wraps(function)
     def compiled(*arguments: Any) -> Any:
-        return (outermost if on_cpu() and not is_traced(arguments) else nested)(*arguments)
+        if not on_cpu() or is_traced(arguments):
+            return nested(*arguments)
+        with few_blas_threads():
+            return jax.block_until_ready(outermost(*arguments))
 
     return compiled
 

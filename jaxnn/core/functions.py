@@ -1,6 +1,6 @@
 """Evaluating a user's function of one point on many points."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -86,6 +86,8 @@ def on_points(function: Any, points: Float[Array, "N d"], *extras: Array, name: 
         return map_over_points(batched, points, SCRATCH)
     host = [np.asarray(array) for array in (points, *extras)]
     length = max(EAGER_BATCH, chunk_length(SCRATCH))
+    if 2 * len(points) <= 3 * length:  # A batch costs milliseconds, however short it is.
+        length = len(points)
     if len(points) >= BATCHES_WORTH_COMPILING * length:
         batched = jax.jit(jax.ensure_compile_time_eval()(batched))
     parts = [
@@ -95,6 +97,16 @@ def on_points(function: Any, points: Float[Array, "N d"], *extras: Array, name: 
     if is_traced(parts):
         return jnp.concatenate(parts)
     return to_device(_require_finite(name, host[0], np.concatenate(parts)))
+
+
+def on_point_sets(function: Any, sets: Sequence[Float[Array, "N d"]]) -> list[Any]:
+    """`on_points` for each set. Small sets share one call, since it is calls that take the time."""
+    lengths = [len(points) for points in sets]
+    if is_traced(sets) or sum(lengths) > 2 * EAGER_BATCH:
+        return [on_points(function, points) for points in sets]
+    values = on_points(function, np.concatenate(sets))
+    split: Any = jnp.split if is_traced(values) else np.split
+    return split(values if is_traced(values) else np.asarray(values), np.cumsum(lengths)[:-1])
 
 
 def traceable(function: Any, name: str = "f") -> Callable[..., Array]:

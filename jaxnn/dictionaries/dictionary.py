@@ -127,9 +127,10 @@ class Dictionary(eqx.Module):
 
     def correlate(self, atoms: Float[Array, "n p"], residual: Residual) -> Float[Array, "n c"]:
         """The residual's value on each atom, <r, h>, for each output."""
-
-        def summand(chunk: Term) -> Array:
-            return matmul((chunk.weights[:, None] * chunk.values).T, self.apply(atoms, chunk)).T
-
+        summand = functools.partial(self.correlate_chunk, atoms)
         sums = (sum_over_points(summand, term, len(atoms)) for term in residual)
         return functools.reduce(jnp.add, sums)
+
+    def correlate_chunk(self, atoms: Float[Array, "n p"], chunk: Term) -> Float[Array, "n c"]:
+        """`correlate` for one term whose points fit in memory beside the atoms."""
+        return matmul((chunk.weights[:, None] * chunk.values).T, self.apply(atoms, chunk)).T

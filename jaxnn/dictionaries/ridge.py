@@ -16,7 +16,7 @@ from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.dictionaries.placement import Placement, enclosing_ball
 from jaxnn.dictionaries.relu_peaks import relu_peaks
 from jaxnn.dictionaries.relu_search import propose_relu
-from jaxnn.dictionaries.ridge_terms import apply_to_ridges, preactivations
+from jaxnn.dictionaries.ridge_terms import apply_to_ridges, correlate_ridges, preactivations
 from jaxnn.dictionaries.smooth_search import (
     RIDGE_SCALES,
     best_of,
@@ -105,6 +105,11 @@ class RidgeDictionary(Dictionary):
 
     def apply(self, atoms: Array, term: Term) -> Array:
         return apply_to_ridges(self.activation, atoms, term)
+
+    def correlate_chunk(self, atoms: Array, chunk: Term) -> Array:
+        if chunk.points.shape[1] <= 2:  # Here no search climbs, and a sum of broadcasts is faster.
+            return super().correlate_chunk(atoms, chunk)
+        return correlate_ridges(self.activation, atoms, chunk)
 
     def normalised(self, atoms: Array) -> Array:
         weights, offsets = atoms[:, :-1], atoms[:, -1:]

@@ -13,14 +13,18 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxnn.core.backend import on_cpu
-from jaxnn.core.linear_algebra import project
+from jaxnn.core.linear_algebra import padded_to, project
 from jaxnn.core.sums import across_devices, largest_across_devices, sum_over_points
 from jaxnn.dictionaries.terms import Residual, Term
 from jaxnn.networks.activations import ReLU
+
+# Each order of derivative in a term, with its factor at each direction (or at all) and point.
+Loads = list[tuple[int, Array]]
 
 
 def sweep(
@@ -42,24 +46,20 @@ def sweep(
     edges = start + step * jnp.arange(bins, dtype=dtype)[None, :]
     kinks = core * edges / jnp.maximum(1 - jnp.abs(edges), 1e-3)
 
-    def loads(chunk: Term) -> list[tuple[int, Array]]:
-        """Each order of derivative, with its factor at each direction and point."""
+    def loads(chunk: Term) -> Loads:
         values = chunk.weights[:, None] * chunk.values
         load = values.T if outputs == 1 else project(mix, values)
         parts = chunk.operator or ()
         return [(p.order, load * p.symbol(directions).T) for p in parts] or [(0, load)]
 
-    def total(summand: Callable[[Array, int, Array], Array]) -> Array:
-        def on_chunk(chunk: Term) -> Array:
-            t = project(directions, chunk.points)
-            return functools.reduce(jnp.add, (summand(t, *load) for load in loads(chunk)))
-
+    def total(summand: Callable[[Array, Loads], Array]) -> Array:
+        on_chunk = lambda chunk: summand(project(directions, chunk.points), loads(chunk))
         sums = (sum_over_points(on_chunk, term, len(directions)) for term in residual)
         return functools.reduce(jnp.add, sums)
 
-    def binned(t: Array, order: int, load: Array) -> Array:
+    def binned(t: Array, loads: Loads) -> Array:
         index = jnp.clip(((t / (jnp.abs(t) + core) - start) / step).astype(jnp.int32), 0, bins - 1)
-        return _moments(k, order, t, index, load, bins)
+        return _moments(k, t, index, loads, bins)
 
     if not on_cpu():
         return kinks, total(functools.partial(_summed_directly, k, kinks))
@@ -69,32 +69,44 @@ def sweep(
     )
 
 
-def _moments(k: int, order: int, t: Array, index: Array, load: Array, bins: int) -> Array:
+def _moments(k: int, t: Array, index: Array, loads: Loads, bins: int) -> Array:
     """Bin by bin, the coefficients of (-b)^0..(-b)^k in the sum of load * D^order (t - b)^k."""
-    degree = k - order
+    powers = range(k - min(order for order, _ in loads) + 1)
 
-    def along(row: tuple[Array, Array, Array | None]) -> Array:
-        t, index, row_load = row
-        zero = jnp.zeros(bins, t.dtype)
-        moments = [
-            (math.perm(k, order) * math.comb(degree, power))
-            * zero.at[index].add(
-                (load[0] if row_load is None else row_load) * t ** (degree - power),
-                mode="promise_in_bounds",
-                wrap_negative_indices=False,
+    def along(direction: Array) -> Array:
+        row = lambda array: array[direction if len(array) > 1 else 0]
+
+        def coefficient(power: int) -> Any:
+            return sum(
+                math.perm(k, m) * math.comb(k - m, power) * row(load) * row(t) ** (k - m - power)
+                for m, load in loads
+                if m + power <= k
             )
-            for power in range(degree + 1)
-        ]
-        return jnp.stack(moments + [zero] * order)
 
-    rows = (t, index, load if len(load) == len(t) else None)
-    return lax.map(along, rows)  # One direction at a time keeps its bins in cache.
+        moments = _bin_sums([coefficient(power) for power in powers], row(index), bins)
+        return padded_to(moments, k + 1)
+
+    return lax.map(along, jnp.arange(len(t)))  # One direction at a time keeps its bins in cache.
 
 
-def _summed_directly(k: int, kinks: Array, t: Array, order: int, load: Array) -> Array:
-    t, load = lax.optimization_barrier((t, load))
-    values = ReLU(k).derivative(t[:, :, None] - kinks[:, None, :], order)
-    return jnp.sum(load[:, :, None] * values, axis=1)
+def _bin_sums(rows: list[Array], index: Array, bins: int) -> Array:
+    """Each row summed bin by bin. Two go as one complex row, which takes no longer than one."""
+
+    def summed(row: Array) -> Array:
+        empty = jnp.zeros(bins, row.dtype)
+        return empty.at[index].add(row, mode="promise_in_bounds", wrap_negative_indices=False)
+
+    pairs = [summed(lax.complex(*pair)) for pair in zip(rows[::2], rows[1::2], strict=False)]
+    sums = [part for pair in pairs for part in (pair.real, pair.imag)]
+    return jnp.stack(sums + [summed(row) for row in rows[len(sums) :]])
+
+
+def _summed_directly(k: int, kinks: Array, t: Array, loads: Loads) -> Array:
+    t, factors = lax.optimization_barrier((t, [load for _, load in loads]))
+    gaps = t[:, :, None] - kinks[:, None, :]
+    pairs = zip(loads, factors, strict=True)
+    parts = (factor[:, :, None] * ReLU(k).derivative(gaps, order) for (order, _), factor in pairs)
+    return functools.reduce(jnp.add, parts).sum(axis=1)
 
 
 def _spread(directions: Array, residual: Residual) -> tuple[Array, Array]:
@@ -120,8 +132,9 @@ def peaks(
     is_peak = (size >= beside[:, :-2]) & (size > beside[:, 2:])
     signed = jnp.pad(correlations, ((0, 0), (1, 1)), mode="reflect")
     bend = jnp.abs(signed[:, :-2] + signed[:, 2:] - 2 * correlations)
-    size = size * jnp.minimum(bend / (size + 1e-30), 1) ** (power / 2)
+    sharpness = jnp.minimum(bend / (size + 1e-30), 1).astype(jnp.float32)
     size = (size / jnp.maximum(size.max(), jnp.finfo(size.dtype).tiny)).astype(jnp.float32)
+    size *= sharpness ** np.float32(power / 2)
     # Once the peaks run out, an irregular pattern spreads the remaining picks over the offsets.
     filler = -(jnp.arange(size.size, dtype=jnp.float32).reshape(size.shape) * 0.618034 % 1)
     heights, bins = lax.top_k(jnp.where(is_peak, size, filler), each)

@@ -1,5 +1,6 @@
 """The orthogonal greedy method: project the target onto all the atoms chosen so far."""
 
+import math
 from typing import Any, Literal
 
 import equinox as eqx
@@ -21,8 +22,7 @@ SPANS: dict[str, type[ColumnSpan | GramSpan]] = {"columns": ColumnSpan, "gram": 
 SMALL_BASIS = 2**20
 # A round adds at most one atom for this many that are already there.
 ATOMS_PER_NEW_ATOM = 6
-# Early rounds of a large run add this share of its capacity, since those picks matter little.
-FIRST_BLOCKS = 64
+CANDIDATES = 64
 
 
 class OrthogonalGreedy(Method):
@@ -105,15 +105,16 @@ class OrthogonalGreedy(Method):
         # In few dimensions a fresh round rarely beats a block's weak picks; in many it does.
         weakest = {1: 0.015, 2: 0.015, 3: 0.05, 4: 0.05}.get(objective.dimension, 0.1)
         indices, worthwhile = select(candidates, width, not self.textbook, weakest)
-        wanted = jnp.maximum(state.count // ATOMS_PER_NEW_ATOM, capacity // FIRST_BLOCKS)
-        wanted = jnp.clip(wanted, 1, room)
+        # The larger a run, the less its first picks matter.
+        fewest = math.isqrt(capacity // 8)
+        wanted = jnp.clip(state.count // ATOMS_PER_NEW_ATOM, fewest, room)
         return state.append(
             objective, dictionary, candidates, indices, jnp.minimum(worthwhile, wanted)
         )
 
     def candidate_count(self, capacity: int) -> int:
         """How many atoms a round scores."""
-        return self.candidates or max(2 * _block_width(capacity), 64)
+        return self.candidates or max(2 * _block_width(capacity), min(capacity, CANDIDATES))
 
     def combination(self, state: Span) -> Combination:
         return state.combination()

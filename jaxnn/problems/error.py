@@ -4,17 +4,16 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxnn.core.checks import random_key, to_device
+from jaxnn.core.checks import random_key
 from jaxnn.core.functions import require_indices_in_range
 from jaxnn.dictionaries.terms import Term
 from jaxnn.domains.domain import Domain, require_domain
 from jaxnn.domains.integration import DEFAULT_POINTS
 from jaxnn.domains.quadrature import Quadrature
 from jaxnn.networks.network import Network
-from jaxnn.problems.norms import Sobolev, as_norm
+from jaxnn.problems.norms import NormRule, Sobolev, as_norm
 
 
 def error(
@@ -31,19 +30,17 @@ def error(
     """
     norm = as_norm(norm)
     if isinstance(domain, Quadrature):
-        points, weights, size = domain.points, domain.weights, jnp.ones(())
+        rule, size = NormRule(domain.points, domain.weights, thinned=False), jnp.ones(())
     else:
         require_domain(domain)
-        points = domain.sobol_points(DEFAULT_POINTS, key=jax.random.fold_in(random_key(key), 1))
-        weights = to_device(np.full(DEFAULT_POINTS, 1 / DEFAULT_POINTS))
+        rule = NormRule.sobol(domain, DEFAULT_POINTS, jax.random.fold_in(random_key(key), 1))
         size = jnp.exp(domain.log_volume / 2)
     require_indices_in_range(f, domain.dimension)
-    thinned = isinstance(domain, Domain)
-    terms, shape = norm.terms(f, points, weights, thinned)
+    (terms,), shape = norm.terms(f, rule)
     if isinstance(network, Network):
         others = _network_terms(network, terms)
     else:
-        others = norm.terms(network, points, weights, thinned)[0]
+        (others,), _ = norm.terms(network, rule)
     outputs = others[0].values.shape[1]
     if outputs != terms[0].values.shape[1]:
         raise ValueError(f"f returns shape {shape}, but the network has {outputs} outputs")

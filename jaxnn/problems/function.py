@@ -11,13 +11,13 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxnn.core.checks import is_traced, require_instance, to_device, whole_number
+from jaxnn.core.checks import is_traced, require_instance, whole_number
 from jaxnn.core.functions import HostFunction, require_indices_in_range
 from jaxnn.core.keys import light_key
 from jaxnn.dictionaries.terms import Term
 from jaxnn.domains.domain import Domain, require_domain
 from jaxnn.domains.quadrature import Quadrature
-from jaxnn.problems.norms import Sobolev, as_norm
+from jaxnn.problems.norms import NormRule, Sobolev, as_norm
 from jaxnn.problems.objective import Objective, natural_scale, scaled_objective
 from jaxnn.problems.problem import Frame, Problem, Split, points_for
 
@@ -91,13 +91,14 @@ class FunctionProblem(Problem):
         output_scale, split = None, None
         for stage, (training_size, validation_size, test_size) in enumerate(sizes):
             if split is None or sizes[stage] != sizes[stage - 1]:
-                rules = (
-                    self._training_terms(f, training_size, keys[0]),
-                    self._sobol_terms(f, validation_size, keys[1]),
-                    self._sobol_terms(f, test_size, keys[2]),
+                rules, output_shape = self.norm.terms(
+                    f,
+                    self._training_rule(training_size, keys[0]),
+                    NormRule.sobol(self.domain, validation_size, keys[1]),
+                    NormRule.sobol(self.domain, test_size, keys[2]),
                 )
-                frame = Frame(center, scale, error_scale, output_shape=rules[0][1])
-                training, validation, test = _objectives([t for t, _ in rules], frame, output_scale)
+                frame = Frame(center, scale, error_scale, output_shape)
+                training, validation, test = _objectives(rules, frame, output_scale)
                 output_scale = training.output_scale
                 scarce = self.quadrature is None and validation_size < FEWEST_HELD_OUT
                 complete = _merged(training, validation) if scarce else None
@@ -119,15 +120,11 @@ class FunctionProblem(Problem):
         most_training = self.max_evaluations - 2 * share
         return min(training, most_training), min(validation, share), min(test, share)
 
-    def _training_terms(self, f: Any, count: int, key: PRNGKeyArray) -> Any:
+    def _training_rule(self, count: int, key: PRNGKeyArray) -> NormRule:
         if self.quadrature is None:
-            return self._sobol_terms(f, count, key)
+            return NormRule.sobol(self.domain, count, key)
         points, weights = self.quadrature.points, self.quadrature.weights
-        return self.norm.terms(f, points, weights / weights.sum(), thinned=False)
-
-    def _sobol_terms(self, f: Any, count: int, key: PRNGKeyArray) -> Any:
-        points = self.domain.sobol_points(count, key=key)
-        return self.norm.terms(f, points, to_device(np.full(count, 1 / count)), thinned=True)
+        return NormRule(points, weights / weights.sum(), thinned=False)
 
 
 def require_fitting_rule(quadrature: Any, domain: Domain) -> None:

@@ -2,20 +2,38 @@
 
 import itertools
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxnn.core.checks import require_instance, to_device, whole_number
-from jaxnn.core.functions import HostFunction, on_points
+from jaxnn.core.checks import float_dtype, require_instance, to_device, whole_number
+from jaxnn.core.functions import HostFunction, on_point_sets, on_points
 from jaxnn.core.memory import require_memory
 from jaxnn.dictionaries.terms import Derivative, Term
+from jaxnn.domains.domain import Domain
 
 # With `thinned`, how many derivatives of one order are taken at each point.
 DERIVATIVES_PER_POINT = 2
+
+
+class NormRule(NamedTuple):
+    """Points and weights for a norm.
+
+    `thinned` takes each multi-index on its own run of points, which suits Sobol points and keeps
+    the cost from growing with the number of multi-indices.
+    """
+
+    points: Float[Array, "N d"]
+    weights: Any
+    thinned: bool
+
+    @classmethod
+    def sobol(cls, domain: Domain, count: int, key: PRNGKeyArray) -> "NormRule":
+        """The mean over scrambled Sobol points."""
+        return cls(domain.sobol_points(count, key=key), np.full(count, 1 / count, float_dtype()), True)
 
 
 class Sobolev(eqx.Module):
@@ -33,27 +51,28 @@ class Sobolev(eqx.Module):
         )
 
     def terms(
-        self, f: Any, points: Float[Array, "N d"], weights: Float[Array, " N"], thinned: bool
-    ) -> tuple[tuple[Term, ...], tuple[int, ...]]:
-        """One term for each order of derivative of `f`, and the shape of its value.
-
-        `thinned` takes each multi-index on its own run of points, which suits Sobol points and
-        keeps the cost from growing with the number of multi-indices.
-        """
+        self, f: Any, *rules: NormRule
+    ) -> tuple[list[tuple[Term, ...]], tuple[int, ...]]:
+        """On each rule, one term for each order of derivative of `f`; and the shape of its value."""
         if self.m and isinstance(f, HostFunction):
             raise TypeError(
                 f"Sobolev({self.m}) needs derivatives, and a HostFunction has none: "
                 "use the default L2 norm, or write f with jax.numpy"
             )
-        count, dimension = points.shape
-        rows = self.rows(count, dimension, thinned)
-        require_memory(f"Sobolev({self.m}) on {count} points", rows * (self.m + 1) * dimension)
-        values = on_points(f, points)
-        if values.ndim > 2 or values.size == 0:
-            raise ValueError(f"f must return a number or shape (c,), got {values.shape[1:]}")
-        terms = [Term(points, weights, _as_columns(values))]
-        terms += [_derivative_term(f, m + 1, points, weights, thinned) for m in range(self.m)]
-        return tuple(terms), values.shape[1:]
+        for points, _, thinned in rules:
+            count, dimension = points.shape
+            rows = self.rows(count, dimension, thinned)
+            require_memory(f"Sobolev({self.m}) on {count} points", rows * (self.m + 1) * dimension)
+        values = on_point_sets(f, [rule.points for rule in rules])
+        shape = values[0].shape[1:]
+        if len(shape) > 1 or 0 in shape:
+            raise ValueError(f"f must return a number or shape (c,), got {shape}")
+
+        def on_rule(rule: NormRule, values: Array) -> tuple[Term, ...]:
+            derivatives = (_derivative_term(f, m + 1, *rule) for m in range(self.m))
+            return Term(rule.points, rule.weights, values.reshape(len(values), -1)), *derivatives
+
+        return list(map(on_rule, rules, values)), shape
 
 
 def as_norm(norm: Any) -> Sobolev:
@@ -62,10 +81,6 @@ def as_norm(norm: Any) -> Sobolev:
         return Sobolev(0)
     require_instance("norm", norm, Sobolev, "jaxnn.Sobolev(1)")
     return norm
-
-
-def _as_columns(values: Any) -> Array:
-    return values.reshape(len(values), -1)
 
 
 def _copies(order: int, points: int, dimension: int, thinned: bool) -> int:

@@ -16,7 +16,7 @@ from jaxnn.dictionaries.ridge import RidgeDictionary
 from jaxnn.domains.domain import Domain
 from jaxnn.networks.activations import AbstractActivation, Cosine
 from jaxnn.problems.error import scaled_root
-from jaxnn.problems.norms import Sobolev
+from jaxnn.problems.norms import NormRule, Sobolev
 from jaxnn.sampling.classify import construction_for
 from jaxnn.sampling.construction import difference_stencil
 from jaxnn.sampling.general import BoundedConstruction
@@ -100,8 +100,7 @@ def neurons_needed(
 
 
 def _terms(function: Any, domain: Domain, m: int, count: int) -> Any:
-    points = domain.sobol_points(count, key=jax.random.key(1))
-    return Sobolev(m).terms(function, points, jnp.full(count, 1 / count), thinned=True)[0]
+    return Sobolev(m).terms(function, NormRule.sobol(domain, count, jax.random.key(1)))[0][0]
 
 
 @functools.partial(jax.jit, static_argnums=2)
