@@ -55,19 +55,22 @@ def real_array(name: str, value: Any) -> Any:
 def finite_array(name: str, value: Any) -> Any:
     """`real_array`, refusing NaN, infinity and what the working precision cannot hold."""
     array = real_array(name, value)
-    if is_traced(array):
+    if is_traced(array) or not (bad := out_of_range(array)).any():
         return array
-    bad = ~(np.abs(array) <= np.finfo(float_dtype()).max)
-    if bad.any():
-        index = tuple(int(i) for i in np.argwhere(bad)[0])
-        where = f"{name}{list(index)}" if index else name
-        if np.isfinite(array[index]):
-            raise ValueError(f"{where} is {array[index]}, too large for float32: {ENABLE_X64}")
-        raise ValueError(
-            f"{where} is {array[index]} ({bad.sum()} of {bad.size} values are NaN or infinite); "
-            f"{name} must be finite"
-        )
-    return array
+    index = tuple(int(i) for i in np.argwhere(bad)[0])
+    where = f"{name}{list(index)}" if index else name
+    if np.isfinite(array[index]):
+        raise ValueError(f"{where} is {array[index]}, too large for float32: {ENABLE_X64}")
+    raise ValueError(
+        f"{where} is {array[index]} ({bad.sum()} of {bad.size} values are NaN or infinite); "
+        f"{name} must be finite"
+    )
+
+
+def out_of_range(array: np.ndarray) -> np.ndarray:
+    """Which entries are NaN, or infinite in the working precision."""
+    largest = np.finfo(float_dtype()).max
+    return ~((array <= largest) & (array >= -largest))
 
 
 def to_device(array: Any) -> jax.Array:
@@ -75,6 +78,14 @@ def to_device(array: Any) -> jax.Array:
     if isinstance(array, jax.Array):
         return array.astype(float_dtype())
     return jax.device_put(np.asarray(array, float_dtype()))
+
+
+def checked_array(name: str, value: Any) -> Any:
+    """`finite_array`, but a finite JAX array of the working precision stays on its device."""
+    ready = isinstance(value, jax.Array) and value.dtype == float_dtype() and not is_traced(value)
+    if ready and len(value.devices()) == 1 and np.isfinite(np.asarray(value)).all():
+        return value
+    return finite_array(name, value)
 
 
 def device_integer(number: int) -> jax.Array:

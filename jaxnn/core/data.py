@@ -33,11 +33,18 @@ def checked_data(x: Any, y: Any, like: tuple[Any, Any] | None = None) -> tuple[A
         )
     if not like and not is_traced(x):
         # A column that is constant but for rounding would be blown up into noise.
-        largest, extent = np.abs(x).max(axis=0), np.ptp(x, axis=0)
-        constant = extent <= 8 * np.finfo(np.float64).eps * largest
-        require_resolved("x", largest, np.where(constant, 0, extent))
+        constant = constant_columns("x", x)
         x = np.where(constant, x[0], x) if constant.any() else x
     return x, y
+
+
+def constant_columns(name: str, x: np.ndarray) -> np.ndarray:
+    """Which columns vary by rounding alone. It refuses others that the precision cannot resolve."""
+    lowest, highest = x.min(axis=0), x.max(axis=0)
+    largest, extent = np.maximum(-lowest, highest), highest - lowest
+    constant = extent <= 8 * np.finfo(np.float64).eps * largest
+    require_resolved(name, largest, np.where(constant, 0, extent))
+    return constant
 
 
 def checked_weights(weights: Any, count: int) -> Any:

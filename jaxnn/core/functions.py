@@ -8,7 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxnn.core.checks import ENABLE_X64, float_dtype, is_traced, real_array, to_device
+from jaxnn.core.checks import (
+    ENABLE_X64,
+    float_dtype,
+    is_traced,
+    out_of_range,
+    real_array,
+    to_device,
+)
 from jaxnn.core.sums import chunk_length, map_over_points
 
 # One batch length for every rule means that a target's operations compile once.
@@ -159,9 +166,9 @@ class _StrictPoint(np.ndarray):
 
 
 def _require_finite(name: str, points: np.ndarray, values: np.ndarray) -> np.ndarray:
-    bad = ~(np.abs(values) <= np.finfo(float_dtype()).max).reshape(len(values), -1).all(axis=1)
+    bad = out_of_range(values)
     if bad.any():
-        row = int(np.argmax(bad))
+        row = int(np.argwhere(bad)[0, 0])
         remedy = f"; if that is float32 overflow, {ENABLE_X64}" * (float_dtype() == np.float32)
         raise ValueError(
             f"{name} is {values[row]} at x = {points[row].tolist()}; "

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
@@ -69,5 +70,10 @@ class Box(Domain):
 
     def gauss(self, cells: int = 1, order: int = 4) -> Quadrature:
         rule = composite_gauss(*gauss_size(cells, order, self.dimension))
-        points, weights = tensor_product([rule] * self.dimension)
-        return Quadrature(self.from_cube(to_device(points)), self.volume * to_device(weights))
+        return Quadrature(*_product_rule(self, rule))
+
+
+@jax.jit
+def _product_rule(box: Box, rule: tuple[Array, Array]) -> tuple[Array, Array]:
+    points, weights = tensor_product([rule] * box.dimension, jnp)
+    return box.from_cube(points), box.volume * weights

@@ -1,6 +1,6 @@
 """Quadrature rules: points with weights."""
 
-import math
+import functools
 from typing import Any
 
 import equinox as eqx
@@ -8,7 +8,7 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, Float
 
-from jaxnn.core.checks import finite_array, to_device, whole_number
+from jaxnn.core.checks import checked_array, to_device, whole_number
 from jaxnn.core.devices import mesh_holding
 from jaxnn.core.memory import require_memory
 
@@ -25,7 +25,7 @@ class Quadrature(eqx.Module):
 
     def __init__(self, points: Any, weights: Any) -> None:
         self.devices = mesh_holding(points)
-        points, weights = finite_array("points", points), finite_array("weights", weights)
+        points, weights = checked_array("points", points), checked_array("weights", weights)
         if points.ndim == 1:
             points = points[:, None]
         if points.ndim != 2 or points.size == 0:
@@ -60,13 +60,8 @@ def composite_gauss(cells: int, order: int) -> tuple[np.ndarray, np.ndarray]:
     return nodes.ravel(), np.tile(weights / (2 * cells), cells)
 
 
-def tensor_product(rules: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+def tensor_product(rules: list[tuple[Any, Any]], xp: Any = np) -> tuple[Any, Any]:
     """The product of one-dimensional (nodes, weights) rules: points (N, d) and weights (N,)."""
-    sizes = [len(nodes) for nodes, _ in rules]
-    rows = np.arange(math.prod(sizes))
-    points, weights = np.empty((len(rows), len(rules))), np.ones(len(rows))
-    for axis, (nodes, axis_weights) in enumerate(rules):
-        index = rows // math.prod(sizes[axis + 1 :]) % sizes[axis]
-        points[:, axis] = nodes[index]
-        weights *= axis_weights[index]
-    return points, weights
+    nodes, weights = zip(*rules, strict=True)
+    points = xp.stack(xp.meshgrid(*nodes, indexing="ij"), axis=-1)
+    return points.reshape(-1, len(rules)), functools.reduce(xp.outer, weights).ravel()

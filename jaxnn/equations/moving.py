@@ -15,7 +15,7 @@ from jaxnn.core.checks import epsilon
 from jaxnn.core.linear_algebra import diagonal, matmul, stable_cholesky
 from jaxnn.core.trees import either
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
-from jaxnn.greedy.gram import SHIFT
+from jaxnn.greedy.gram import stabilising_shift
 from jaxnn.greedy.refinement import MOMENTUM
 
 MOST_PARAMETERS = 1536
@@ -87,7 +87,7 @@ def _point(
     (gram, _), (mixed, corner) = split(upper.T), split(lower.T)
     loads, slope_loads = split(dictionary.correlate(extended, energy.terms))
     gram = energy.damped(gram, atoms, capacity)
-    factor = stable_cholesky(gram + jnp.diag(SHIFT * epsilon(gram.dtype) * diagonal(gram)))
+    factor = stable_cholesky(gram + stabilising_shift(diagonal(gram)))
     solved = solve_triangular(factor, jnp.concatenate([loads, mixed], axis=1), trans="T")
     target, inside = solved[:, :1], solved[:, 1:]
     combination = Combination(atoms, solve_triangular(factor, target), count)

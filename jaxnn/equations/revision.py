@@ -17,6 +17,8 @@ from jaxnn.problems.objective import Objective
 
 # A revision may give back this share of what the new atoms have just gained.
 GIVEN_BACK = 0.3
+# A round keeps at least one new atom for this many in all, or the last slots would take ages.
+ATOMS_PER_NET_GAIN = 64
 
 
 class Growth(NamedTuple):
@@ -58,7 +60,8 @@ def pruned(
     has atoms of its own. Polynomials stay: one that is idle now lets later atoms face either way.
     """
     price = share * growth.gain / jnp.maximum(growth.added, 1) * has_kink(span.atoms)
-    left, order = without_weakest(span.factor, span.combination(), growth.added, price)
+    most = growth.added - span.count // ATOMS_PER_NET_GAIN
+    left, order = without_weakest(span.factor, span.combination(), most, price)
     used, capacity = left.in_use[:, None], len(order)
     triangle = jnp.linalg.qr(jnp.column_stack([span.factor[:, order], span.target]), mode="r")
     factor = jnp.where(used & used.T, triangle[:, :capacity], jnp.eye(capacity, dtype=price.dtype))

@@ -44,7 +44,7 @@ class Model(NamedTuple):
     tangents: Float[Array, "q m p"]
     matrix: Float[Array, "q*m q*m"]
     sizes: Float[Array, " m"]
-    offsets: Float[Array, "q*m capacity"]
+    offsets: Float[Array, "q*m capacity"] | None
 
 
 def gauss_newton(
@@ -76,7 +76,7 @@ def gauss_newton(
     sizes = (squares * jnp.sum(coefficients**2, axis=1)).reshape(len(tangents), -1).mean(axis=0)
     matrix = outside * matmul(coefficients, coefficients.T)
     # The sample may all but miss a kinked atom, whose offsets would then be huge.
-    offsets = jnp.where(dictionary.needs_all_digits, mixing[capacity:], 0)
+    offsets = mixing[capacity:] if dictionary.needs_all_digits else None
     return Model(moving, tangents, matrix, jnp.sqrt(sizes), offsets)
 
 

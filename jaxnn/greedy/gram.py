@@ -34,7 +34,7 @@ class GramSpan(Span):
         """The span of the atoms in use in `start`, with room for `capacity`."""
         used = start.in_use[:, None]
         gram = jnp.where(used & used.T, objective.gram(dictionary, start.atoms), 0)
-        factor = stable_cholesky(gram + _shift(diagonal(gram)))
+        factor = stable_cholesky(gram + stabilising_shift(diagonal(gram)))
         loads = jnp.where(used, dictionary.correlate(start.atoms, objective.terms), 0)
         return _with_residual(
             objective,
@@ -61,7 +61,7 @@ class GramSpan(Span):
             dictionary, self.combination(), atoms, self.leftover
         )
         projections, norms = solve_triangular(self.factor, mixed, trans="T"), diagonal(gram)
-        schur = gram - matmul(projections.T, projections) + _shift(norms)
+        schur = gram - matmul(projections.T, projections) + stabilising_shift(norms)
         return Candidates(atoms, correlations, schur, norms, projections)
 
     def _extended(
@@ -76,7 +76,8 @@ class GramSpan(Span):
         return _with_residual(objective, dictionary, *fields, out_of_digits)
 
 
-def _shift(squared_norms: Array) -> Array:
+def stabilising_shift(squared_norms: Array) -> Array:
+    """What to add to a Gram matrix with this diagonal."""
     return jnp.diag(SHIFT * epsilon(squared_norms.dtype) * squared_norms)
 
 

@@ -127,7 +127,7 @@ def _begin(task: Refinement, start: Combination) -> _State:
     shapes = eqx.filter_eval_shape(
         gauss_newton, task.training, task.dictionary, start, jnp.arange(movers)
     )
-    model = Model(jnp.arange(movers), *(zeros(*part.shape) for part in shapes[1:]))
+    model = jax.tree.map(jnp.zeros_like, shapes)._replace(moving=jnp.arange(movers))
     here = _Point(start, zeros() + jnp.inf, zeros(capacity, parameters), 0 * start.coefficients)
     no, zero = jnp.array(False), jnp.zeros_like(task.steps)
     return _State(
@@ -205,9 +205,10 @@ def _damped_move(model: Model, here: _Point, damping: Array) -> tuple[Array, Arr
     residual = jnp.sqrt(jnp.where(jnp.isfinite(here.value), jnp.abs(here.value), 0))
     penalty = jnp.tile(damping * residual * model.sizes, len(model.tangents))
     slope = jnp.sum(model.tangents * here.slope[None, model.moving], axis=2).ravel() / 2
-    # Rounding leaves some residual inside the span, which large coefficients would magnify.
-    coefficients = jnp.tile(here.combination.coefficients[model.moving], (len(model.tangents), 1))
-    slope = slope + jnp.sum(coefficients * (matmul(model.offsets, here.outer_slope)), axis=1) / 2
+    if model.offsets is not None:
+        # Rounding leaves some residual inside the span, which large coefficients would magnify.
+        own = jnp.tile(here.combination.coefficients[model.moving], (len(model.tangents), 1))
+        slope += jnp.sum(own * matmul(model.offsets, here.outer_slope), axis=1) / 2
     move = -cho_solve((stable_cholesky(model.matrix + jnp.diag(penalty)), False), slope)
     rows = jnp.sum(model.tangents * move.reshape(len(model.tangents), -1, 1), axis=0)
     return jnp.zeros_like(here.slope).at[model.moving].set(rows), -jnp.vdot(move, slope)

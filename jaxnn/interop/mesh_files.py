@@ -1,11 +1,12 @@
 """Reading and writing mesh files through meshio."""
 
+import codecs
 import contextlib
 import io
 import os
 import re
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,7 @@ def read_mesh(path: str | os.PathLike, file_format: str | None = None) -> Mesh:
     meshio, path = import_extra("meshio", "mesh"), checked_path(path)
     if not path.is_file():
         raise FileNotFoundError(f"there is no mesh file {path}")
-    data, log = path.read_bytes(), io.StringIO()
+    data, log = path.read_bytes().removeprefix(codecs.BOM_UTF8), io.StringIO()
     if file_format is None and path.suffix.lower() == ".msh":
         file_format = "ansys" if data.lstrip().startswith(b"(") else "gmsh"
     if file_format is None and path.suffix.lower() == ".ply":
@@ -44,9 +45,10 @@ def read_mesh(path: str | os.PathLike, file_format: str | None = None) -> Mesh:
         with (
             contextlib.redirect_stdout(log),
             contextlib.redirect_stderr(log),
-            _Ending(path) as file,
+            _holding(data, path) as clean,
+            _Ending(clean) as file,
         ):
-            contents = meshio.read(file if file_format in ("ansys", "ply") else path, file_format)
+            contents = meshio.read(file if file_format in ("ansys", "ply") else clean, file_format)
     except ImportError:
         raise
     except (Exception, SystemExit) as cause:
@@ -93,6 +95,17 @@ def write_mesh(
     with replacing(path) as file, tempfile.TemporaryDirectory() as folder:
         meshio.write(Path(folder, path.name), contents, file_format)
         file.write(Path(folder, path.name).read_bytes())
+
+
+@contextlib.contextmanager
+def _holding(data: bytes, path: Path) -> Iterator[Path]:
+    """`path`, or a copy if `data` is only part of it: meshio reads most formats only by path."""
+    if len(data) == path.stat().st_size:
+        yield path
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, path.name).write_bytes(data)
+        yield Path(folder, path.name)
 
 
 class _Ending(io.BufferedReader):

@@ -5,10 +5,12 @@ composite that evaluates its parts.
 """
 
 import dataclasses
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxnn.core.checks import finite_array, require_instance, whole_number
@@ -50,8 +52,7 @@ def add_networks(*networks: Network) -> Any:
         raise ValueError(f"the networks of a sum need outputs of one shape, got {shapes}")
     if not _mergeable(networks):
         return NetworkSum(networks)
-    total = np.tile(np.eye(math.prod(shapes[0])), len(networks))
-    return _with_outputs(_side_by_side(networks), total, shapes[0] == ())
+    return _merged_sum(networks, shapes[0])
 
 
 def stack_networks(*networks: Network) -> Any:
@@ -66,7 +67,7 @@ def scale_network(network: Network, factor: Any) -> Any:
     if factor.shape not in ((), shape):
         raise ValueError(f"factor must be a number or have shape {shape}, got {factor.shape}")
     matrix = factor.reshape(1, -1) * np.eye(math.prod(shape))
-    return _with_outputs(network, matrix, shape == ())
+    return _at_once(_with_outputs, network, matrix, shape == ())
 
 
 def compose(outer: Network, inner: Network) -> Any:
@@ -77,7 +78,7 @@ def compose(outer: Network, inner: Network) -> Any:
         raise ValueError(f"inner has {outputs} outputs, but outer takes {outer.dimension} inputs")
     if not _one_activation((outer, inner)):
         return NetworkChain(outer, inner)
-    return joined(as_deep(outer), as_deep(inner))
+    return _merged_chain(outer, inner)
 
 
 def change_input(network: Network, matrix: Any = 1, offset: Any = 0) -> Any:
@@ -95,8 +96,7 @@ def change_input(network: Network, matrix: Any = 1, offset: Any = 0) -> Any:
             f"a network of {d} inputs needs a matrix of shape ({d}, m) and an offset of shape "
             f"({d},), got {matrix.shape} and {offset.shape}"
         )
-    affine = DeepNetwork([matrix], [offset + np.zeros(d)], ReLU(), scalar=False)
-    return _kind_of((network,), compose(network, affine))
+    return _at_once(_with_inputs, network, matrix, offset + np.zeros(d))
 
 
 def deepen(network: Network, layers: int = 1) -> DeepNetwork:
@@ -170,11 +170,35 @@ def _kind_of(sources: Sequence[Network], result: Any) -> Any:
     return to_shallow(result) if shallow else result
 
 
+def _at_once(change: Any, network: Network, *arguments: Any) -> Any:
+    """The jitted `change` of `network`; one that cannot merge is not copied through the call."""
+    return (change if _one_activation((network,)) else change.__wrapped__)(network, *arguments)
+
+
+@jax.jit
+def _with_inputs(network: Network, matrix: Any, offset: Any) -> Any:
+    affine = DeepNetwork([matrix], [offset], ReLU(), scalar=False)
+    return _kind_of((network,), compose(network, affine))
+
+
+@functools.partial(jax.jit, static_argnames="scalar")
 def _with_outputs(network: Network, matrix: Any, scalar: bool) -> Any:
     linear = DeepNetwork([matrix], [np.zeros(len(matrix))], ReLU(), scalar=scalar)
     return _kind_of((network,), compose(linear, network))
 
 
+@functools.partial(jax.jit, static_argnames="shape")
+def _merged_sum(networks: Sequence[Any], shape: tuple[int, ...]) -> Any:
+    total = np.tile(np.eye(math.prod(shape)), len(networks))
+    return _with_outputs(_side_by_side(networks), total, shape == ())
+
+
+@jax.jit
+def _merged_chain(outer: Network, inner: Network) -> DeepNetwork:
+    return joined(as_deep(outer), as_deep(inner))
+
+
+@jax.jit
 def _side_by_side(networks: Sequence[Any]) -> Any:
     deepest = max(networks, key=_depth)
     # An affine network has no neurons yet, so it takes the activation of the others.

@@ -24,7 +24,6 @@ def from_shallow(network: ShallowNetwork) -> DeepNetwork:
     return DeepNetwork(weights, biases, network.activation, network.center, network.scale, scalar)
 
 
-@jax.jit
 def to_shallow(network: DeepNetwork) -> ShallowNetwork:
     """The inverse of `from_shallow`."""
     (inner, outer), frame = network.weights, (network.center, network.scale)
@@ -43,7 +42,6 @@ def joined(outer: DeepNetwork, inner: DeepNetwork) -> DeepNetwork:
     return DeepNetwork(weights, biases, activation, inner.center, inner.scale, outer.scalar)
 
 
-@jax.jit
 def stacked(parts: list[DeepNetwork]) -> DeepNetwork:
     """Networks of one depth and activation side by side, on the center and scale of the first."""
     center, scale = parts[0].center, parts[0].scale

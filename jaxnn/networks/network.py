@@ -10,7 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxnn.core.checks import finite_array, float_dtype, is_traced, real_array, to_device
+from jaxnn.core.checks import (
+    checked_array,
+    finite_array,
+    float_dtype,
+    is_traced,
+    real_array,
+    to_device,
+)
 from jaxnn.core.devices import on_own_rows
 from jaxnn.core.memory import require_memory
 
@@ -73,7 +80,7 @@ def on_batch(function: Any, x: Array, dimension: int) -> Array:
 
 def parameter(name: str, value: Any) -> Array:
     """A network parameter as a floating-point JAX array; JAX arrays keep their precision."""
-    checked = finite_array(name, value)
+    checked = checked_array(name, value)
     if isinstance(value, jax.Array) and jnp.issubdtype(value.dtype, jnp.floating):
         return value
     return to_device(checked)

@@ -33,7 +33,9 @@ class NormRule(NamedTuple):
     @classmethod
     def sobol(cls, domain: Domain, count: int, key: PRNGKeyArray) -> "NormRule":
         """The mean over scrambled Sobol points."""
-        return cls(domain.sobol_points(count, key=key), np.full(count, 1 / count, float_dtype()), True)
+        return cls(
+            domain.sobol_points(count, key=key), np.full(count, 1 / count, float_dtype()), True
+        )
 
 
 class Sobolev(eqx.Module):
@@ -50,10 +52,8 @@ class Sobolev(eqx.Module):
             points * _copies(order, points, dimension, thinned) for order in range(self.m + 1)
         )
 
-    def terms(
-        self, f: Any, *rules: NormRule
-    ) -> tuple[list[tuple[Term, ...]], tuple[int, ...]]:
-        """On each rule, one term for each order of derivative of `f`; and the shape of its value."""
+    def terms(self, f: Any, *rules: NormRule) -> tuple[list[tuple[Term, ...]], tuple[int, ...]]:
+        """For each rule a term for each order of derivative of `f`, and the shape of its value."""
         if self.m and isinstance(f, HostFunction):
             raise TypeError(
                 f"Sobolev({self.m}) needs derivatives, and a HostFunction has none: "

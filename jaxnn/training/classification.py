@@ -21,7 +21,7 @@ from jaxnn.core.data import checked_data
 from jaxnn.core.memory import require_memory
 from jaxnn.networks.activations import AbstractActivation, ReLU
 from jaxnn.networks.deep import DeepNetwork
-from jaxnn.networks.network import Network
+from jaxnn.networks.network import Network, as_array
 from jaxnn.training.examples import checked_inputs
 from jaxnn.training.initial import initial_network
 from jaxnn.training.losses import CrossEntropy, as_logits, checked_labels
@@ -156,7 +156,7 @@ def _labelled(x: Any, labels: Any, classes: int | None) -> tuple[Any, Any, int]:
 
 
 def _logits(network: Any, x: Any) -> Array:
-    x = finite_array("x", x) if isinstance(network, Network) else x
+    x = as_array(x) if isinstance(network, Network) else x
     if isinstance(network, Network) and x.shape == (network.dimension,) != (1,):
         return _logits(network, x[None])[0]
     return _compiled_logits(network, checked_inputs(x, network))

@@ -7,8 +7,8 @@ import jax
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxnn.core.checks import ENABLE_X64, finite_array, is_traced, require_resolved
-from jaxnn.core.data import checked_points
+from jaxnn.core.checks import ENABLE_X64, finite_array, is_traced
+from jaxnn.core.data import checked_points, constant_columns
 from jaxnn.networks.network import Network
 from jaxnn.training.losses import Loss, OfPredictions
 
@@ -53,9 +53,7 @@ def checked_inputs(x: Any, network: Any, name: str = "x") -> Any:
     if isinstance(network, Network):
         x, inputs = checked_points(x, name), network.dimension
         if not is_traced(x):
-            largest, extent = np.abs(x).max(axis=0), np.ptp(x, axis=0)
-            varies = extent > 8 * np.finfo(np.float64).eps * largest
-            require_resolved(name, largest, np.where(varies, extent, 0))
+            constant_columns(name, x)
     else:
         x, inputs = _numbers(name, x), getattr(network, "in_size", None)
         if x.ndim == 0 or x.size == 0:

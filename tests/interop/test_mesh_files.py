@@ -37,9 +37,11 @@ GRID = jaxnn.box_mesh(jaxnn.Box([0, 0], [2, 1]), (3, 2))
 FLAT = np.column_stack([GRID.points, np.zeros(12)])
 
 
-@pytest.mark.parametrize(("name", "newline"), [("a.msh", "\n"), ("A.v2.MSH", "\r\n")])
-def test_gmsh_groups_become_names(tmp_path, name, newline):
-    (tmp_path / name).write_text(GMSH, newline=newline)
+@pytest.mark.parametrize(
+    ("name", "encoding", "newline"), [("a.msh", "utf-8", "\n"), ("A.v2.MSH", "utf-8-sig", "\r\n")]
+)
+def test_gmsh_groups_become_names(tmp_path, name, encoding, newline):
+    (tmp_path / name).write_text(GMSH, encoding, newline=newline)
     mesh = read_mesh(tmp_path / name)
     assert mesh.points.shape == (5, 2) and mesh.cells.tolist() == [[1, 2, 3], [1, 4, 3]]
     assert {k: v.tolist() for k, v in mesh.boundaries.items()} == {"floor": [[1, 2]], "7": [[2, 3]]}
