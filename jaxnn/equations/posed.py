@@ -75,6 +75,10 @@ class Posed(Problem):
     def most_neurons(self) -> int | None:
         return None if self.quadrature is None else len(self.quadrature.weights)
 
+    @property
+    def samples_products(self) -> bool:
+        return not self.pieces
+
     def rows(self, capacity: int) -> int:
         copies = 1 if self.pieces or self.form == "residual" else 1 + self.dimension**self.order
         sizes = self._sizes(capacity)

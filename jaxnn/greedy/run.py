@@ -67,7 +67,7 @@ class Run:
         return min(self.width, self.problem.most_neurons or self.width)
 
     def to_end(self, progress: bool | None, may_trace: bool) -> Solution:
-        capacities = schedule.capacities(self.limit, may_end_early=not may_trace)
+        capacities = schedule.capacities(self.problem, self.limit, may_end_early=not may_trace)
         schedule.require_room(self.problem, capacities[-1])
         goal = GOAL_MARGIN * self.rtol
         with progress_bar(self.limit, " neurons", progress) as bar:

@@ -15,10 +15,11 @@ def capacity_for(neurons: int) -> int:
     return 3 * power // 4 if power > 128 and neurons <= 3 * power // 4 else power
 
 
-def capacities(neurons: int, may_end_early: bool) -> list[int]:
+def capacities(problem: Problem, neurons: int, may_end_early: bool) -> list[int]:
     """The capacity of each stage. Early stages run on fewer points, but each is compiled."""
     stages = [capacity_for(neurons)]
-    while stages[0] > (SMALL_RUN if may_end_early else WORTH_TWO_STAGES):
+    longest = WORTH_TWO_STAGES * (1 if problem.samples_products else 2)
+    while stages[0] > (SMALL_RUN if may_end_early else longest):
         stages.insert(0, capacity_for(stages[0] // 4))
     return stages
 

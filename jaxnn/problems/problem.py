@@ -57,6 +57,11 @@ class Problem(eqx.Module):
         """The number of neurons past which the problem has nothing to tell them apart."""
         return None
 
+    @property
+    def samples_products(self) -> bool:
+        """Whether inner products are sums over the rule, so that a small rule saves much time."""
+        return True
+
     def for_dictionary(self, dictionary: Any, projects: bool = True) -> "Problem":
         """The problem in the form that suits a dictionary, and a method that `projects` or not."""
         return self
