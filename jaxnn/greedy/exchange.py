@@ -10,6 +10,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxnn.core.checks import epsilon, is_traced
+from jaxnn.core.compilation import engine_jit
 from jaxnn.core.linear_algebra import diagonal, stable_cholesky
 from jaxnn.core.trees import either
 from jaxnn.dictionaries.dictionary import Combination
@@ -133,7 +134,7 @@ def _after(search: _Search, found: Refined, steps: Array, task: Refinement, goal
     return _Search(best, steps_left, share, search.phase + 1, exchanging, done)
 
 
-@eqx.filter_jit
+@engine_jit
 def _weeded(task: Refinement, full: Combination, share: Array) -> Combination:
     """Without that share of its atoms, each in turn the one whose loss the others best make up."""
     used = full.in_use

@@ -12,6 +12,7 @@ from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxnn.core.checks import epsilon, is_single, is_traced
+from jaxnn.core.compilation import engine_jit
 from jaxnn.core.keys import light_key
 from jaxnn.core.linear_algebra import matmul, stable_cholesky
 from jaxnn.core.memory import require_memory
@@ -110,14 +111,14 @@ def refined(
     return state.best, state.step
 
 
-@eqx.filter_jit
+@engine_jit
 def _by_objective(task: Any, start: Combination) -> Refined:
     """An objective that is no sum of squares moves the atoms itself."""
     best = task.training.refined(task.dictionary, start, task.validation, task.steps)
     return Refined(best, task.validation.squared_errors(task.dictionary, best), jnp.array(True))
 
 
-@eqx.filter_jit
+@engine_jit
 def _begin(task: Refinement, start: Combination) -> _State:
     """A state with no slope, so that the first step only solves for the coefficients."""
     errors = task.validation.squared_errors(task.dictionary, start)
@@ -145,7 +146,7 @@ def _begin(task: Refinement, start: Combination) -> _State:
     )
 
 
-@eqx.filter_jit
+@engine_jit
 def _step(task: Refinement, state: _State, steps: Array, hasty: Array) -> _State:
     with jax.default_matmul_precision("highest"):
         here = state.here

@@ -10,6 +10,7 @@ from jax.scipy.linalg import block_diag, cho_solve
 from jaxtyping import Array, PRNGKeyArray
 
 from jaxnn.core.checks import random_key, require_instance
+from jaxnn.core.compilation import engine_jit
 from jaxnn.core.linear_algebra import diagonal, matmul, stable_cholesky
 from jaxnn.core.memory import require_memory
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
@@ -76,14 +77,14 @@ def posed_for(network: Any, dictionary: Dictionary, problem: Problem) -> Problem
     return problem
 
 
-@eqx.filter_jit
+@engine_jit
 def _refit_shallow(network: Any, dictionary: Dictionary, objectives: Any, frame: Frame) -> Any:
     coefficients = _solve(_atoms(network, frame), dictionary, *objectives)
     coefficients *= objectives[0].output_scale[None, :]
     return dataclasses.replace(network, coefficients=coefficients.reshape(-1, *frame.output_shape))
 
 
-@eqx.filter_jit
+@engine_jit
 def _refit_taylor(network: Any, dictionary: Dictionary, objectives: Any, frame: Frame) -> Any:
     ridges, scale = network.ridges, objectives[0].output_scale[0]
     dictionary = _RidgesAndParts(dictionary, *lax.stop_gradient((network, frame, scale)))
