@@ -21,13 +21,13 @@ def matmul(left: Array, right: Array) -> Array:
     return jnp.matmul(left, right, precision=lax.Precision.HIGHEST)
 
 
-def tall_product(left: Array, right: Array, batched_on_cpu: bool = True) -> Array:
+def tall_product(left: Array, right: Array) -> Array:
     """left' right, as a sum over batches of rows, since one small result keeps few cores busy."""
     room = max(shapes().partial_products // max(left.shape[1] * right.shape[1], 1), 1)
     batches = math.gcd(len(left), shapes().product_batches, 1 << room.bit_length() - 1)
     # A CPU multiplies up to twice as fast when the transpose is stored rather than implied.
     stored = lax.optimization_barrier if on_cpu() else lambda array: array
-    if batches == 1 or (on_cpu() and not batched_on_cpu):
+    if batches == 1:
         return stored(matmul(stored(left.T), right))
     left, right = (m.reshape(batches, len(m) // batches, m.shape[1]) for m in (left, right))
     return matmul(stored(left.swapaxes(1, 2)), right).sum(axis=0)
@@ -64,7 +64,7 @@ def _panels(size: int) -> int:
 
 def inner(left: Float[Array, "rows a"], right: Float[Array, "rows b"]) -> Float[Array, "a b"]:
     """The inner products of two sets of columns whose rows may be split over devices."""
-    return across_devices(tall_product(left, right, batched_on_cpu=False))
+    return across_devices(tall_product(left, right))
 
 
 def project(points: Float[Array, "N d"], weights: Float[Array, "n d"]) -> Float[Array, "N n"]:

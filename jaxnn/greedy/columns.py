@@ -18,6 +18,7 @@ from jaxnn.core.linear_algebra import (
 from jaxnn.core.sums import across_devices
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.dictionaries.terms import Residual
+from jaxnn.greedy.basis import Basis
 from jaxnn.greedy.span import RESOLVED, Candidates, Span, Window, padded_factor
 from jaxnn.problems.objective import Objective
 
@@ -29,13 +30,13 @@ MOST_PASSES = 5
 
 
 class ColumnSpan(Span):
-    """Stores the basis as a (rows + capacity, capacity) matrix.
+    """Stores the basis as a (capacity, rows + capacity) matrix.
 
-    Each slot has a row of its own that damps its atom at the level of rounding. No atom is then
+    Each slot has an entry of its own that damps its atom at the level of rounding. No atom is then
     dependent on the others, and coefficients cannot outgrow the precision.
     """
 
-    basis: Float[Array, "length capacity"]
+    basis: Float[Array, "capacity length"]
     remainder: Float[Array, "length c"]
 
     @classmethod
@@ -54,7 +55,7 @@ class ColumnSpan(Span):
             start.count,
             padded_factor(done.corner, capacity),
             padded_to(coordinates + correction, capacity),
-            padded_to(done.block, len(block), capacity),
+            padded_to(done.block.T, capacity),
             remainder,
         )
 
@@ -62,14 +63,15 @@ class ColumnSpan(Span):
         return objective.residual_of_columns(self.remainder)
 
     def score(self, objective: Objective, dictionary: Dictionary, atoms: Array) -> Candidates:
-        columns = padded_to(objective.columns(dictionary, atoms), len(self.basis))
-        projections = inner(columns, self.basis).T
+        columns = padded_to(objective.columns(dictionary, atoms), len(self.remainder))
+        basis = Basis(self.basis, self.count)
+        projections = basis.coordinates(columns)
         gram = inner(columns, columns)
         norms, unit = diagonal(gram), epsilon(gram.dtype)
         difference = gram - matmul(projections.T, projections)
 
         def from_remainders() -> Array:
-            outside = columns - matmul(self.basis, projections)
+            outside = columns - basis.combined(projections)
             return inner(outside, outside) + jnp.diag((DAMPING * unit) ** 2 * norms)
 
         unresolved = jnp.mean(diagonal(difference) < RESOLVED * unit * norms) > 0.5
@@ -83,13 +85,15 @@ class ColumnSpan(Span):
     ) -> "ColumnSpan":
         columns = _damped_columns(objective, dictionary, block.atoms, window, len(self.atoms))
         # Rounding leaves a little of the remainder in the span, which would swamp small scores.
-        correction, remainder = _split_off(self.basis, self.remainder)
-        done = _orthonormalise(columns, window.keep, self.basis, block.projections)
+        correction = across_devices(matmul(self.basis, self.remainder))
+        remainder = self.remainder - matmul(correction.T, self.basis).T
+        earlier = Basis(self.basis, self.count)
+        done = _orthonormalise(columns, window.keep, earlier, block.projections)
         coordinates, remainder = _split_off(done.block, remainder)
         atoms, count, factor, target = self._bordered(
             window, block.atoms, done.above, done.corner, coordinates
         )
-        basis = window.write(self.basis, done.block, axis=1)
+        basis = window.write(self.basis, done.block.T, axis=0)
         return ColumnSpan(atoms, count, factor, target + correction, basis, remainder)
 
 
@@ -122,7 +126,7 @@ class _Passes(NamedTuple):
 def _orthonormalise(
     columns: Array,
     keep: Bool[Array, " b"],
-    basis: Array | None = None,
+    basis: Basis | None = None,
     pending: Array | None = None,
 ) -> _Passes:
     """Block Gram-Schmidt with Cholesky steps, repeated until a pass changes little."""
@@ -130,7 +134,7 @@ def _orthonormalise(
     pending = identity[:0] if pending is None else pending
 
     def one_pass(state: _Passes) -> _Passes:
-        block = state.block if basis is None else state.block - matmul(basis, state.pending)
+        block = state.block if basis is None else state.block - basis.combined(state.pending)
         above = state.above + matmul(state.pending, state.corner)
         gram = inner(block, block)
         triangle = stable_cholesky(gram)
@@ -139,7 +143,7 @@ def _orthonormalise(
         finished = ((state.passes > 0) & (change < 0.25)) | (state.passes + 1 >= MOST_PASSES)
         pending = state.pending
         if basis is not None:
-            pending = lax.cond(finished, lambda: state.pending, lambda: inner(block, basis).T)
+            pending = lax.cond(finished, lambda: state.pending, lambda: basis.coordinates(block))
         return _Passes(block, above, corner, pending, state.passes + 1, finished)
 
     start = _Passes(columns, 0 * pending, identity, pending, jnp.array(0), jnp.array(False))
