@@ -1,6 +1,7 @@
 """The figures of docs/devices.md: python -m benchmarks.accelerator [--float32] PART..."""
 
 import argparse
+import functools
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +10,9 @@ import numpy as np
 import jaxnn
 from benchmarks.cases import arrays, cube, normal, shallow
 from benchmarks.dense import dense_greedy
+from benchmarks.evaluation import formula
 from benchmarks.problems import TARGETS
+from benchmarks.sampling import compare, draws
 from benchmarks.timing import best_times, clocked
 
 GAUSS10, POINTS, NEURONS = TARGETS["Gauss10"], 2**20, 512
@@ -35,6 +38,21 @@ def dense():
     report("dense", lambda: dense_greedy(GAUSS10.f, cube(10), GAUSS10.k, NEURONS, POINTS, key))
 
 
+def verbs():
+    """Each call beside its plain formula under jit, where it has one."""
+    for d in (2, 10, 100):
+        network, x = shallow(1024, d), jax.device_put(normal(10**6, d))
+        parts = network.weights, network.biases, network.coefficients
+        with jax.default_matmul_precision("highest"):
+            calls = functools.partial(network, x), functools.partial(formula, *parts, x)
+            compare(f"10^6 points, 1024 neurons, d={d}", *calls, "the formula", 2)
+    phi = jaxnn.fourier_features(jaxnn.GaussianSpectrum(np.zeros(10), 3), features=1024)
+    x, w = jax.device_put((normal(200_000, 10), normal(10, 1024)))
+    waves = jax.jit(lambda x, w: jnp.cos(jnp.matmul(x, w, precision="highest") + w[0]) / 23)
+    compare("1024 features of 200,000 points", lambda: phi(x), lambda: waves(x, w), "cos", 2)
+    draws(dimensions=(2, 10))
+
+
 def precision():
     """What float32 reaches; TF32 would leave about 1e-3."""
     with jax.enable_x64(False):
@@ -53,7 +71,7 @@ def precision():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (fit, dense, precision)}
+    parts = {part.__name__: part for part in (fit, dense, verbs, precision)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--float32", action="store_true")

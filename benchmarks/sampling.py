@@ -119,7 +119,7 @@ def compare(label, ours, peer, peer_name, repeats):
 
     own, other = 1000 * np.array(best_times([ours, peer], repeats))
     print(
-        f"{label}: jaxnn {own:.1f} ms, {peer_name} {other:.1f} ms, {other / own:.1f}x", flush=True
+        f"{label}: jaxnn {own:.3g} ms, {peer_name} {other:.3g} ms, {other / own:.1f}x", flush=True
     )
 
 
@@ -163,10 +163,10 @@ def numpy_relus(shape, center, scale, k=1):
     return weights, biases, 2 * mass / (math.factorial(k) * shape[1]) * signs * area / radii
 
 
-def draws():
+def draws(dimensions=(1, 2, 3, 10)):
     keys = jax.random.split(jax.random.key(0), 1000)
     for activation, peer in ((jaxnn.Cosine(), numpy_cosines), (jaxnn.ReLU(1), numpy_relus)):
-        for d in (1, 2, 3, 10):
+        for d in dimensions:
             center = np.full(d, 0.1)
             problem = jaxnn.GaussianSpectrum(center, 0.5), jaxnn.Ball(np.zeros(d), 1), activation
             draw = functools.partial(jaxnn.sample_network, *problem, neurons=1024)

@@ -12,6 +12,8 @@ from numpy.testing import assert_allclose
 
 import jaxnn
 from jaxnn.dictionaries.sweep import sweep
+from jaxnn.greedy.basis import Basis
+from jaxnn.networks.ridge_sums import ridge_sum
 
 ROOT = Path(__file__).parent.parent
 
@@ -73,6 +75,7 @@ def test_the_loops_of_an_accelerator_give_the_same_sums(request):
     terms = jaxnn.Term(*rule), jaxnn.Term(*rule, (drift,))
     chosen = jaxnn.Combination(normal(size=(320, 7)), normal(size=(320, 2)), 300)
     ridges, directions = jaxnn.RidgeDictionary(jaxnn.ReLU(2)), np.eye(6)[:3]
+    neurons = normal(size=(20, 6)), normal(size=20), normal(size=20)
 
     def sums(terms, chosen):
         objective = jaxnn.Objective(terms, np.ones(2))
@@ -80,6 +83,8 @@ def test_the_loops_of_an_accelerator_give_the_same_sums(request):
             sweep(2, directions, terms, 16, jax.random.key(0)),
             objective.gram(ridges, chosen.atoms),
             objective.cross_products(ridges, chosen, chosen.atoms[:8], terms),
+            ridge_sum(ridges.activation, terms[0].points, *neurons),
+            Basis(chosen.atoms * chosen.in_use[:, None], chosen.count).combined(chosen.atoms),
         )
 
     expected = jax.jit(lambda *given: sums(*given))(terms, chosen)

@@ -10,8 +10,6 @@ class Shapes(NamedTuple):
 
     chunk_numbers: int
     """The scratch of one chunk of points: a CPU's cache, or enough to fill a card."""
-    fused_dimension: int
-    """Up to here a sum of broadcasts fuses with what follows, and beats a matrix product."""
     product_batches: int
     """The most parts that the rows of a tall product are cut into."""
     partial_products: int
@@ -20,8 +18,8 @@ class Shapes(NamedTuple):
     """The most rows in a block of a symmetric product, whose lower blocks are skipped."""
 
 
-CPU = Shapes(2**21, 4, 16, 2**18, 256)
-ACCELERATOR = Shapes(2**26, 16, 256, 2**21, 2048)
+CPU = Shapes(2**21, 16, 2**18, 256)
+ACCELERATOR = Shapes(2**26, 256, 2**21, 2048)
 
 
 def on_cpu() -> bool:

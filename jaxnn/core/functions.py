@@ -111,9 +111,10 @@ def on_point_sets(function: Any, sets: Sequence[Float[Array, "N d"]]) -> list[An
     lengths = [len(points) for points in sets]
     if is_traced(sets) or sum(lengths) > 2 * EAGER_BATCH:
         return [on_points(function, points) for points in sets]
-    values = on_points(function, np.concatenate(sets))
-    split: Any = jnp.split if is_traced(values) else np.split
-    return split(values if is_traced(values) else np.asarray(values), np.cumsum(lengths)[:-1])
+    joined: Any = np.concatenate(sets)
+    values = on_points(function, joined)
+    xp: Any = jnp if is_traced(values) else np
+    return xp.split(xp.asarray(values), np.cumsum(lengths)[:-1])
 
 
 def traceable(function: Any, name: str = "f") -> Callable[..., Array]:

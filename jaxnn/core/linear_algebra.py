@@ -14,6 +14,8 @@ from jaxnn.core.checks import epsilon
 from jaxnn.core.sums import across_devices
 
 FEW_POINTS = 8
+# Up to here a sum of broadcasts fuses with what follows, and beats a matrix product.
+FUSED_DIMENSION = 4
 
 
 def matmul(left: Array, right: Array) -> Array:
@@ -70,7 +72,7 @@ def inner(left: Float[Array, "rows a"], right: Float[Array, "rows b"]) -> Float[
 def project(points: Float[Array, "N d"], weights: Float[Array, "n d"]) -> Float[Array, "N n"]:
     """The products of every point with every weight vector."""
     dimension = points.shape[1]
-    if not 0 < dimension <= shapes().fused_dimension:
+    if not 0 < dimension <= FUSED_DIMENSION:
         # Repacking the weights would cost more than their product with a few points.
         few = len(points) <= FEW_POINTS
         return matmul(weights, points.T).T if few else matmul(points, weights.T)

@@ -52,9 +52,9 @@ def sweep(
         parts = chunk.operator or ()
         return [(p.order, load * p.symbol(directions).T) for p in parts] or [(0, load)]
 
-    def total(summand: Callable[[Array, Loads], Array]) -> Array:
+    def total(summand: Callable[[Array, Loads], Array], scratch: int) -> Array:
         on_chunk = lambda chunk: summand(project(directions, chunk.points), loads(chunk))
-        sums = (sum_over_points(on_chunk, term, len(directions)) for term in residual)
+        sums = (sum_over_points(on_chunk, term, scratch * len(directions)) for term in residual)
         return functools.reduce(jnp.add, sums)
 
     def binned(t: Array, loads: Loads) -> Array:
@@ -62,8 +62,9 @@ def sweep(
         return _moments(k, t, index, loads, bins)
 
     if not on_cpu():
-        return kinks, total(functools.partial(_summed_directly, k, kinks))
-    above = lax.cumsum(total(binned), axis=2, reverse=True)
+        # The summands are mostly never stored, but must fit where XLA does store them.
+        return kinks, total(functools.partial(_summed_directly, k, kinks), max(bins // 4, 1))
+    above = lax.cumsum(total(binned, 1), axis=2, reverse=True)
     return kinks, sum(
         (above[:, power] * (-kinks) ** power for power in range(k + 1)), start=0 * kinks
     )
@@ -102,11 +103,19 @@ def _bin_sums(rows: list[Array], index: Array, bins: int) -> Array:
 
 
 def _summed_directly(k: int, kinks: Array, t: Array, loads: Loads) -> Array:
-    t, factors = lax.optimization_barrier((t, [load for _, load in loads]))
-    gaps = t[:, :, None] - kinks[:, None, :]
-    pairs = zip(loads, factors, strict=True)
-    parts = (factor[:, :, None] * ReLU(k).derivative(gaps, order) for (order, _), factor in pairs)
-    return functools.reduce(jnp.add, parts).sum(axis=1)
+    orders, factors = zip(*loads, strict=True)
+    t, factors = lax.optimization_barrier((t, factors))
+
+    def summands(kinks: Array) -> Array:
+        gaps = t[:, :, None] - kinks[:, None, :]
+        part = lambda order, factor: factor[:, :, None] * ReLU(k).derivative(gaps, order)
+        return functools.reduce(jnp.add, map(part, orders, factors))
+
+    # As one joint sum the halves read each point once. XLA spends minutes tuning a plain sum.
+    halves = [summands(half) for half in jnp.split(kinks, math.gcd(kinks.shape[1], 2), axis=1)]
+    add = functools.partial(jax.tree.map, jnp.add)
+    zeros = [jnp.zeros((), t.dtype)] * len(halves)
+    return jnp.concatenate(lax.reduce(halves, zeros, add, (1,)), axis=1)
 
 
 def _spread(directions: Array, residual: Residual) -> tuple[Array, Array]:

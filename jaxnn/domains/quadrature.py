@@ -62,6 +62,6 @@ def composite_gauss(cells: int, order: int) -> tuple[np.ndarray, np.ndarray]:
 
 def tensor_product(rules: list[tuple[Any, Any]], xp: Any = np) -> tuple[Any, Any]:
     """The product of one-dimensional (nodes, weights) rules: points (N, d) and weights (N,)."""
-    nodes, weights = zip(*rules, strict=True)
-    points = xp.stack(xp.meshgrid(*nodes, indexing="ij"), axis=-1)
-    return points.reshape(-1, len(rules)), functools.reduce(xp.outer, weights).ravel()
+    weights = functools.reduce(xp.outer, (weights for _, weights in rules), xp.ones(1)).ravel()
+    grids = xp.meshgrid(*(nodes for nodes, _ in rules), indexing="ij")
+    return xp.asarray(grids).reshape(len(rules), len(weights)).T, weights

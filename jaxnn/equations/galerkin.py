@@ -24,16 +24,26 @@ from jaxnn.problems.objective import Objective
 # The share of the least-squares equations that is added, which keeps the system stable.
 STABILISATION = 1e-4
 SHIFT = 64
+SMOOTH_ATOMS = 64
 
 
 class Galerkin(Objective):
-    """The residuals of `terms`, each to be orthogonal to the atoms under one of `tests`."""
+    """The residuals of `terms`, each to be orthogonal to the atoms under one of `tests`.
+
+    What the rule gets wrong in the smoothest modes costs little energy, but much in L2. `finer`
+    has the same equations on more points, and solves again for the first few atoms alone.
+    """
 
     tests: tuple[Term, ...]
+    finer: "Galerkin | None" = None
 
     def solved(self, dictionary: Dictionary, start: Combination) -> Combination:
-        start = lax.stop_gradient(start)
-        atoms, used = start.atoms, start.in_use[:, None]
+        solved = self.corrected(dictionary, lax.stop_gradient(start), len(start.atoms))
+        return self.finer.corrected(dictionary, solved, SMOOTH_ATOMS) if self.finer else solved
+
+    def corrected(self, dictionary: Dictionary, start: Combination, count: int) -> Combination:
+        """`start` with the coefficients of its first `count` atoms solved for."""
+        atoms, used = start.atoms[:count], start.in_use[:count, None]
 
         def summand(pair: _Pair) -> tuple[Array, Array]:
             trial = dictionary.apply(atoms, pair.trial)
@@ -42,10 +52,9 @@ class Galerkin(Objective):
                 test + STABILISATION * pair.trial.weights[:, None] * trial
             )
             test = lax.optimization_barrier(test.T)
-            residual = pair.trial.values - matmul(trial, start.coefficients)
-            return matmul(test, trial), matmul(test, residual)
+            return matmul(test, trial), matmul(test, pair.trial.values)
 
-        pairs = zip(self.terms, self.tests, strict=True)
+        pairs = zip(self.residual(dictionary, start), self.tests, strict=True)
         sums = (
             sum_over_points(summand, _Pair(trial, test, jnp.ones_like(test.weights)), len(atoms))
             for trial, test in pairs
@@ -58,7 +67,8 @@ class Galerkin(Objective):
         change = jnp.linalg.solve(
             scale * matrix * scale.T + shift, jnp.where(used, scale * loads, 0)
         )
-        return dataclasses.replace(start, coefficients=start.coefficients + scale * change)
+        coefficients = start.coefficients.at[:count].add(scale * change)
+        return dataclasses.replace(start, coefficients=coefficients)
 
 
 class _Pair(eqx.Module):

@@ -19,6 +19,7 @@ from jaxnn.equations.axes import AxisResidual
 from jaxnn.equations.estimate import Estimate, HeldOutResidual
 from jaxnn.equations.exact import Piece
 from jaxnn.equations.forms import Sampled
+from jaxnn.equations.galerkin import Galerkin
 from jaxnn.equations.ritz import Ritz
 from jaxnn.equations.rules import Sizes, unaligned_rule
 from jaxnn.networks.activations import Activation, ReLU
@@ -132,13 +133,21 @@ class Posed(Problem):
         self, sizes: Sizes, data: Sampled, setting: Any, key: PRNGKeyArray, share: float
     ) -> Objective:
         """What sets the coefficients of the atoms that a residual chose, on a larger rule."""
-        if self.quadrature is None:
-            count = sizes.finishing(share)
-            if self.dimension <= 2:
-                data = self._on(self._rule(count, key, 0), sizes.boundary, key, 0)
-                return self._energy(sizes, data, setting)
-            data = self._on(self._rule(count, key, None), count // 2, key, None)
-        return assembly.residual_of(data, setting, to_device(sizes.fineness), True)
+
+        def galerkin(count: int) -> Any:
+            rules = data
+            if self.quadrature is None:
+                rules = self._on(self._rule(count, key, None), count // 2, key, None)
+            return assembly.residual_of(rules, setting, to_device(sizes.fineness), True)
+
+        count, more = sizes.finishing(share), sizes.finishing(share, all_atoms=False)
+        if self.quadrature is None and self.dimension <= 2:
+            rules = self._on(self._rule(count, key, 0), sizes.boundary, key, 0)
+            return self._energy(sizes, rules, setting)
+        final = galerkin(count)
+        if self.quadrature is None and share == 1 and more > count and isinstance(final, Galerkin):
+            return dataclasses.replace(final, finer=galerkin(more))
+        return final
 
     def _energy(self, sizes: Sizes, data: Sampled, setting: Any) -> Ritz:
         noise = sizes.noise(len(data.rule.weights), self.equation.order)

@@ -14,6 +14,7 @@ from jaxnn.problems.problem import points_for
 BEND = 0.4
 # The rule that finishes a residual search has at most this many products with pairs of neurons.
 FINISHING_WORK = 2**34
+MOST_FINISHING = 2**20
 KINK_ERROR, LOAD_ERROR = 0.16, 0.2
 
 
@@ -47,14 +48,16 @@ class Sizes:
         """The points of the boundary rule that goes with it."""
         return max(8 * self.capacity, 1024) if self.dimension <= 2 else self.interior // 2
 
-    def finishing(self, share: float = 1) -> int:
-        """That share of the points which set the coefficients after a residual search."""
+    def finishing(self, share: float = 1, all_atoms: bool = True) -> int:
+        """That share of the points which set the coefficients after a residual search.
+
+        Solving for a few atoms alone is cheaper, and may take more.
+        """
         # The rule's error matters where the residual jumps, or the true error falls fast.
         each = 1024 if self.power == 2 or self.dimension <= 3 else 256
-        count = share * min(each * self.capacity, FINISHING_WORK // self.capacity**2)
-        return (
-            1 << (max(int(count), int(2 * share * self.interior), self.interior) - 1).bit_length()
-        )
+        most = FINISHING_WORK // self.capacity**2 if all_atoms else MOST_FINISHING
+        count = share * min(each * self.capacity, most)
+        return 1 << (max(int(count), 2 * self.interior) - 1).bit_length()
 
     @property
     def fineness(self) -> float:

@@ -1,18 +1,19 @@
 """Products with a stored orthonormal basis, whose empty slots cost nothing."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
+import equinox as eqx
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
+from jaxnn.core.backend import on_cpu
 from jaxnn.core.linear_algebra import matmul, tall_product
 from jaxnn.core.sums import across_devices
 from jaxnn.problems.objective import PANEL
 
 
-class Basis(NamedTuple):
+class Basis(eqx.Module):
     """The first `count` of `rows` are orthonormal, and the others are zero."""
 
     rows: Float[Array, "capacity length"]
@@ -38,7 +39,8 @@ class Basis(NamedTuple):
         return self._folded(add, zero).T
 
     def _folded(self, step: Callable[[Array, Array, Array], Array], value: Array) -> Array:
-        if len(self.rows) <= PANEL or len(self.rows) % PANEL:
+        # A card multiplies by the empty slots faster than it copies panels out.
+        if not on_cpu() or len(self.rows) <= PANEL or len(self.rows) % PANEL:
             return step(value, 0 * self.count, self.rows)
 
         def with_panel(number: Array, value: Array) -> Array:

@@ -14,8 +14,8 @@ from jaxnn.core.sums import map_over_points
 
 Profile = Callable[[Array], Array]
 
-# Streaming pays on a CPU for one output, few inputs and enough points to fill its loops.
-MOST_STREAMED_INPUTS, FEWEST_STREAMED_POINTS, NEURONS_PER_PASS = 16, 512, 8
+# Storing no matrix pays for one output, few inputs and enough points to fill its loops.
+MOST_FUSED_INPUTS, FEWEST_FUSED_POINTS, NEURONS_PER_PASS = 16, 512, 8
 STREAM_WIDTH = 64
 
 
@@ -28,14 +28,13 @@ def ridge_sum(
 ) -> Float[Array, "N ..."]:
     """The sum of profile(w_i . z + b_i) factors[i], in bounded memory."""
     count, dimension = z.shape
-    streams = (
-        on_cpu()
-        and factors.ndim == 1
+    fuses = (
+        factors.ndim == 1
         and len(factors) >= NEURONS_PER_PASS
-        and dimension <= MOST_STREAMED_INPUTS
-        and count >= FEWEST_STREAMED_POINTS
+        and dimension <= MOST_FUSED_INPUTS
+        and count >= FEWEST_FUSED_POINTS
     )
-    return (_streamed if streams else _tiled)(profile, z, weights, biases, factors)
+    return (_fused if fuses else _tiled)(profile, z, weights, biases, factors)
 
 
 def _tiled(profile: Profile, z: Array, weights: Array, biases: Array, factors: Array) -> Array:
@@ -47,6 +46,21 @@ def _tiled(profile: Profile, z: Array, weights: Array, biases: Array, factors: A
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _fused(profile: Profile, z: Array, weights: Array, biases: Array, factors: Array) -> Array:
+    return (_streamed if on_cpu() else _reduced)(profile, z, weights, biases, factors)
+
+
+def _reduced(profile: Profile, z: Array, weights: Array, biases: Array, factors: Array) -> Array:
+    """One reduction over the neurons, which a card runs as a single kernel."""
+
+    def on_chunk(chunk: Array) -> Array:
+        pairs = zip(*lax.optimization_barrier((weights.T, chunk.T)), strict=True)
+        t = sum((w[:, None] * axis[None, :] for w, axis in pairs), biases[:, None])
+        return jnp.sum(profile(t) * factors[:, None], axis=0)
+
+    return map_over_points(on_chunk, z, len(weights) // 4)
+
+
 def _streamed(profile: Profile, z: Array, weights: Array, biases: Array, factors: Array) -> Array:
     """A few neurons at a time over a run of points, so that no matrix is ever stored."""
     passes = -(-len(weights) // NEURONS_PER_PASS)
@@ -70,8 +84,8 @@ def _streamed(profile: Profile, z: Array, weights: Array, biases: Array, factors
     return map_over_points(on_chunk, z, STREAM_WIDTH)
 
 
-@_streamed.defjvp
-def _streamed_jvp(
+@_fused.defjvp
+def _fused_jvp(
     profile: Profile, primals: tuple[Array, ...], tangents: tuple[Array, ...]
 ) -> tuple[Array, Array]:
     # Derivatives in the weights are sums over points, which matrix products do best.

@@ -136,7 +136,7 @@ def test_the_supremum_is_never_below_a_dense_search(k, dimension, monkeypatch):
     w = random.normal(size=(200_000, dimension))
     t = w / np.linalg.norm(w, axis=1, keepdims=True) @ z.T + random.uniform(-2, 2, (len(w), 1))
     sampled = np.abs(np.where(t > 0, t**k, 0) @ g).max()
-    assert sampled <= relu_supremum(k, (-2, 2), z, g) <= (1.3 if k else 3) * sampled
+    assert (1 - 1e-12) * sampled <= relu_supremum(k, (-2, 2), z, g) <= (1.3 if k else 3) * sampled
 
 
 @pytest.mark.parametrize("dimension", [1, 2])

@@ -78,3 +78,17 @@ def test_dirichlet_data_in_three_dimensions():
     pde = elliptic(u, cube(3), boundary=mixed)
     best = error(jaxnn.FunctionProblem(u, pde.domain), ridges)
     assert error(pde, ridges) < 3 * best
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("reaction", [0.0, 1.0])
+def test_a_finer_rule_for_the_first_atoms_keeps_the_gradient(monkeypatch, reaction):
+    monkeypatch.setattr("jaxnn.equations.rules.FINISHING_WORK", 1)
+    rows = np.random.default_rng(0).uniform(-1, 1, (96, 4))
+    ridges = jaxnn.ShallowNetwork(rows[:, :3], rows[:, 3] / 2, np.zeros(96), ReLU(3), 0.5, 0.8)
+
+    def value(size):
+        source = lambda x: size * (np.pi**2 + reaction) * jnp.cos(np.pi * x[0])
+        return refit(ridges, jaxnn.Elliptic(cube(3), source, reaction=reaction))([0.25, 0.5, 0.5])
+
+    np.testing.assert_allclose(jax.value_and_grad(value)(1.0), 0.5**0.5, rtol=0.01)

@@ -140,3 +140,11 @@ def test_single_precision_holds_dirichlet_data_in_the_plane(float32):
 def test_a_sum_over_ten_axes_is_found_unaided():
     pde, u, k, published = case("F")
     assert errors(pde, u, solve(pde, ReLU(k), neurons=64))[0] < published[64]
+
+
+@pytest.mark.slow
+def test_the_smooth_modes_keep_up_with_many_neurons_in_three_dimensions():
+    pde, u, k, published = case("P1")
+    error, effectivity = errors(pde, u, solve(pde, ReLU(k), neurons=512, key=jax.random.key(1)))
+    assert error < published[512] / 4
+    assert 1 / 3 < effectivity < 3
