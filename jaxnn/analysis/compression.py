@@ -10,10 +10,11 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxnn.analysis.maurey import maurey_sample, solution_of
 from jaxnn.analysis.membership import neurons_in
 from jaxnn.core.checks import is_traced, require_instance, to_device, whole_number
+from jaxnn.core.linear_algebra import row_lengths
 from jaxnn.core.status import Outcome
 from jaxnn.dictionaries.dictionary import Combination
 from jaxnn.dictionaries.ridge import RidgeDictionary
-from jaxnn.dictionaries.smooth_search import best_of, row_lengths
+from jaxnn.dictionaries.smooth_search import best_of
 from jaxnn.dictionaries.terms import Residual
 from jaxnn.domains.domain import Domain, require_domain_of
 from jaxnn.greedy.schedule import MOST_NEURONS_FOR_A_TOLERANCE

@@ -18,8 +18,8 @@ from jaxnn.analysis.probes import Probes
 from jaxnn.core.checks import to_device
 from jaxnn.core.compilation import engine_jit
 from jaxnn.core.keys import light_key
+from jaxnn.core.linear_algebra import row_lengths
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
-from jaxnn.dictionaries.smooth_search import row_lengths
 from jaxnn.dictionaries.terms import Term
 
 # Stages use these shares of the probes: early ones are cheap, and their duals are smooth.

@@ -9,10 +9,10 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxnn.analysis.membership import neurons_in
 from jaxnn.core.checks import is_traced, positive_number, random_key, to_device
+from jaxnn.core.linear_algebra import row_lengths
 from jaxnn.core.memory import require_memory
 from jaxnn.core.status import Outcome, Status
 from jaxnn.core.sums import sum_over_points
-from jaxnn.dictionaries.smooth_search import row_lengths
 from jaxnn.dictionaries.terms import Term
 from jaxnn.domains.domain import Domain
 from jaxnn.greedy.solution import ConvergenceError, History, Solution

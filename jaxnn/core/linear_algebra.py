@@ -85,6 +85,16 @@ def diagonal(matrix: Float[Array, "n n"]) -> Float[Array, " n"]:
     return lax.slice(matrix.ravel(), (0,), (matrix.size,), (len(matrix) + 1,))
 
 
+def safe_sqrt(squares: Array) -> Array:
+    """The square root, with a gradient of zero at zero."""
+    return jnp.where(squares == 0, 0, jnp.sqrt(jnp.where(squares == 0, 1, squares)))
+
+
+def row_lengths(vectors: Array) -> Float[Array, "n 1"]:
+    """The length of each row, with a finite gradient at zero."""
+    return safe_sqrt(jnp.sum(vectors**2, axis=1, keepdims=True))
+
+
 def unit_rows(vectors: Array) -> Array:
     """Vectors along the last axis scaled to length one; zero stays zero."""
     squared = jnp.sum(vectors**2, axis=-1, keepdims=True)

@@ -1,6 +1,7 @@
 """Maps and sums over points, in chunks of bounded size."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import jax
@@ -55,6 +56,12 @@ def sum_over_points(summand: Callable[[Any], T], rule: Any, width: int) -> T:
 
     zero = jax.tree.map(jnp.zeros_like, jax.eval_shape(part, 0))
     return across_devices(lax.scan(add, zero, jnp.arange(chunks))[0])
+
+
+def sum_over_rules(summand: Callable[[Any], T], rules: Iterable[Any], width: int) -> T:
+    """`sum_over_points` for each of `rules`, added up."""
+    sums = (sum_over_points(summand, rule, width) for rule in rules)
+    return functools.reduce(functools.partial(jax.tree.map, jnp.add), sums)
 
 
 def map_over_points(function: Callable[[Any], jax.Array], points: Any, width: int) -> jax.Array:

@@ -1,12 +1,15 @@
 """Improving candidate atoms by gradient steps on their correlation with the residual."""
 
+import functools
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
 from jaxnn.core.linear_algebra import unit_rows
-from jaxnn.core.sums import across_devices
+from jaxnn.core.sums import across_devices, largest_across_devices
 from jaxnn.dictionaries.dictionary import Dictionary
 from jaxnn.dictionaries.terms import Residual
 
@@ -49,3 +52,12 @@ def ascend(
     column = jnp.ones((len(atoms), 1), atoms.dtype)
     start = (atoms, -column[:, 0], jnp.zeros_like(atoms), FIRST_STEP / AFTER_GAIN * column)
     return lax.fori_loop(0, steps, attempt, start)[0]
+
+
+def for_search(residual: Residual, dtype: Any) -> Residual:
+    """The residual at unit size and in `dtype`. A search only ranks atoms, so float32 can do."""
+    sizes = [jnp.abs(term.weights[:, None] * term.values).max() for term in residual]
+    largest = largest_across_devices(functools.reduce(jnp.maximum, sizes))
+    largest = jnp.where(largest > 0, largest, 1)
+    scaled = tuple(term.with_values(term.values / largest) for term in residual)
+    return jax.tree.map(lambda leaf: leaf.astype(dtype), scaled)

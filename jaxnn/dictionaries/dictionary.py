@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxnn.core.linear_algebra import matmul, padded_to
-from jaxnn.core.sums import sum_over_points
+from jaxnn.core.sums import sum_over_rules
 from jaxnn.dictionaries.terms import Residual, Term
 
 
@@ -127,9 +127,7 @@ class Dictionary(eqx.Module):
 
     def correlate(self, atoms: Float[Array, "n p"], residual: Residual) -> Float[Array, "n c"]:
         """The residual's value on each atom, <r, h>, for each output."""
-        summand = functools.partial(self.correlate_chunk, atoms)
-        sums = (sum_over_points(summand, term, len(atoms)) for term in residual)
-        return functools.reduce(jnp.add, sums)
+        return sum_over_rules(functools.partial(self.correlate_chunk, atoms), residual, len(atoms))
 
     def correlate_chunk(self, atoms: Float[Array, "n p"], chunk: Term) -> Float[Array, "n c"]:
         """`correlate` for one term whose points fit in memory beside the atoms."""

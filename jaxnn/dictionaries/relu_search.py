@@ -1,8 +1,5 @@
 """Finding ReLU^k atoms that correlate with a residual: sweep directions, then climb."""
 
-import functools
-from typing import Any
-
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -10,8 +7,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxnn.core.sums import largest_across_devices
-from jaxnn.dictionaries.ascent import ascend
+from jaxnn.dictionaries.ascent import ascend, for_search
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.dictionaries.directions import PATTERN, trial_directions
 from jaxnn.dictionaries.sweep import peaks, sweep
@@ -78,12 +74,3 @@ class _BlurredReLU(AbstractActivation):
             ReLU(self.k + 1).derivative(t + s * self.window / 2, order) for s in (1, -1)
         )
         return (above - below) / ((self.k + 1) * self.window)
-
-
-def for_search(residual: Residual, dtype: Any) -> Residual:
-    """The residual at unit size and in `dtype`. A search only ranks atoms, so float32 can do."""
-    sizes = [jnp.abs(term.weights[:, None] * term.values).max() for term in residual]
-    largest = largest_across_devices(functools.reduce(jnp.maximum, sizes))
-    largest = jnp.where(largest > 0, largest, 1)
-    scaled = tuple(term.with_values(term.values / largest) for term in residual)
-    return jax.tree.map(lambda leaf: leaf.astype(dtype), scaled)

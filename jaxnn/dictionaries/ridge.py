@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from jaxnn.core.checks import finite_array, positive_number, require_instance, to_device
-from jaxnn.core.linear_algebra import unit_rows
+from jaxnn.core.linear_algebra import row_lengths, unit_rows
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.dictionaries.placement import Placement, enclosing_ball
 from jaxnn.dictionaries.relu_peaks import relu_peaks
@@ -23,7 +23,6 @@ from jaxnn.dictionaries.smooth_search import (
     climb_ridges,
     propose_ridges,
     random_ridges,
-    row_lengths,
 )
 from jaxnn.dictionaries.terms import Residual, Term
 from jaxnn.dictionaries.wave_search import WAVE_SCALES, propose_waves

@@ -8,23 +8,17 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxnn.core.linear_algebra import unit_rows
+from jaxnn.core.linear_algebra import row_lengths, unit_rows
 from jaxnn.core.sums import largest_across_devices
-from jaxnn.dictionaries.ascent import ascend
+from jaxnn.dictionaries.ascent import ascend, for_search
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.dictionaries.directions import trial_directions
-from jaxnn.dictionaries.relu_search import for_search
 from jaxnn.dictionaries.terms import Residual
 
 DRAWS_PER_CANDIDATE = 2
 CLIMBING_STEPS = 8
 # Caps on the root mean square of w.z over the points. The first suits analytic functions.
 RIDGE_SCALES = (0.45, 1.1, float("inf"))
-
-
-def row_lengths(vectors: Array) -> Float[Array, "n 1"]:
-    """The length of each row, with a finite gradient at zero."""
-    return jnp.sum(vectors * unit_rows(vectors), axis=1, keepdims=True)
 
 
 def best_of(dictionary: Dictionary, atoms: Array, residual: Residual, count: int) -> Array:

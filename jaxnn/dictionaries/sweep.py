@@ -19,7 +19,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxnn.core.backend import on_cpu
 from jaxnn.core.linear_algebra import padded_to, project
-from jaxnn.core.sums import across_devices, largest_across_devices, sum_over_points
+from jaxnn.core.sums import across_devices, largest_across_devices, sum_over_rules
 from jaxnn.dictionaries.terms import Residual, Term
 from jaxnn.networks.activations import ReLU
 
@@ -54,8 +54,7 @@ def sweep(
 
     def total(summand: Callable[[Array, Loads], Array], scratch: int) -> Array:
         on_chunk = lambda chunk: summand(project(directions, chunk.points), loads(chunk))
-        sums = (sum_over_points(on_chunk, term, scratch * len(directions)) for term in residual)
-        return functools.reduce(jnp.add, sums)
+        return sum_over_rules(on_chunk, residual, scratch * len(directions))
 
     def binned(t: Array, loads: Loads) -> Array:
         index = jnp.clip(((t / (jnp.abs(t) + core) - start) / step).astype(jnp.int32), 0, bins - 1)

@@ -10,15 +10,14 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxnn.core.linear_algebra import matmul, unit_rows
-from jaxnn.core.sums import across_devices, sum_over_points
-from jaxnn.dictionaries.ascent import ascend
+from jaxnn.core.linear_algebra import matmul, row_lengths, unit_rows
+from jaxnn.core.sums import across_devices, sum_over_rules
+from jaxnn.dictionaries.ascent import ascend, for_search
 from jaxnn.dictionaries.dictionary import Combination
 from jaxnn.dictionaries.directions import trial_directions
 from jaxnn.dictionaries.placement import bounding_box
-from jaxnn.dictionaries.relu_search import for_search
 from jaxnn.dictionaries.ridge_terms import apply_to_ridges
-from jaxnn.dictionaries.smooth_search import CLIMBING_STEPS, row_lengths
+from jaxnn.dictionaries.smooth_search import CLIMBING_STEPS
 from jaxnn.dictionaries.terms import Residual, Term
 from jaxnn.networks.activations import Cosine
 
@@ -55,7 +54,7 @@ class _Amplitudes(eqx.Module):
             loads = (chunk.weights[:, None] * chunk.values).T
             return matmul(loads, wave_pairs(frequencies, (chunk,))).T
 
-        both = functools.reduce(jnp.add, (sum_over_points(summand, t, 2 * count) for t in residual))
+        both = sum_over_rules(summand, residual, 2 * count)
         return jnp.hstack([both[:count], both[count:]]) * wave_heights(self.s, frequencies)[:, None]
 
 

@@ -5,7 +5,6 @@ themselves restores it, and unlike a sampled energy the rule's error shrinks wit
 """
 
 import dataclasses
-import functools
 
 import equinox as eqx
 import jax
@@ -15,7 +14,7 @@ from jaxtyping import Array
 
 from jaxnn.core.checks import epsilon
 from jaxnn.core.linear_algebra import diagonal, matmul
-from jaxnn.core.sums import sum_over_points
+from jaxnn.core.sums import sum_over_rules
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.dictionaries.terms import Term
 from jaxnn.greedy.coefficients import projected
@@ -55,11 +54,8 @@ class Galerkin(Objective):
             return matmul(test, trial), matmul(test, pair.trial.values)
 
         pairs = zip(self.residual(dictionary, start), self.tests, strict=True)
-        sums = (
-            sum_over_points(summand, _Pair(trial, test, jnp.ones_like(test.weights)), len(atoms))
-            for trial, test in pairs
-        )
-        matrix, loads = functools.reduce(functools.partial(jax.tree.map, jnp.add), sums)
+        rules = (_Pair(trial, test, jnp.ones_like(test.weights)) for trial, test in pairs)
+        matrix, loads = sum_over_rules(summand, rules, len(atoms))
         matrix = jnp.where(used & used.T, matrix, 0)
         sizes = lax.stop_gradient(jnp.abs(diagonal(matrix)))[:, None]
         scale = lax.rsqrt(jnp.where(sizes > 0, sizes, 1))

@@ -9,6 +9,7 @@ from jaxtyping import Array, Float
 
 from jaxnn.core.checks import is_traced
 from jaxnn.core.compilation import engine_jit
+from jaxnn.core.linear_algebra import safe_sqrt
 from jaxnn.core.status import Outcome, Status
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.greedy.solution import History, Solution
@@ -55,8 +56,7 @@ def _measured(
     errors = split.test.squared_errors(dictionary, final) if split.test else tracker.best_errors
 
     def in_units(squares: Array) -> Any:
-        roots = jnp.where(squares == 0, 0, jnp.sqrt(jnp.where(squares == 0, 1, squares)))
-        return split.frame.error_scale * scaled_root(roots * output_scale)
+        return split.frame.error_scale * scaled_root(safe_sqrt(squares) * output_scale)
 
     error, size = map(in_units, measure.in_norm(dictionary, final, errors))
     relative_error = error / jnp.where(error == 0, 1, size)

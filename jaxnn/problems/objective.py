@@ -13,7 +13,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxnn.core.linear_algebra import matmul, panel_products, symmetric_matrix, tall_product
-from jaxnn.core.sums import across_devices, map_over_points, sum_over_points
+from jaxnn.core.sums import across_devices, map_over_points, sum_over_rules
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.dictionaries.terms import Residual, Term
 
@@ -63,8 +63,7 @@ class Objective(eqx.Module):
 
     def total(self, summand: Callable[[Term], Any], width: int) -> Any:
         """The sum of `summand` over chunks of every term."""
-        sums = (sum_over_points(summand, term, width) for term in self.terms)
-        return functools.reduce(functools.partial(jax.tree.map, jnp.add), sums)
+        return sum_over_rules(summand, self.terms, width)
 
     def residual(self, dictionary: Dictionary, combination: Combination) -> Residual:
         """The terms with what `combination` leaves of their values."""

@@ -21,6 +21,7 @@ from jaxnn.core.checks import (
     to_device,
     whole_number,
 )
+from jaxnn.core.linear_algebra import safe_sqrt
 from jaxnn.core.memory import require_memory
 from jaxnn.networks.network import Network
 from jaxnn.sampling.seeds import Seeds, choose, independent_seeds, row_products, sobol_seeds
@@ -192,8 +193,7 @@ def per_axis(name: str, value: Any, dimension: int, positive: bool = False) -> A
 
 def lengths(vectors: Array) -> Array:
     """The length of each row, with a finite gradient at zero."""
-    squared = row_products(vectors, vectors)
-    return jnp.where(squared > 0, jnp.sqrt(jnp.where(squared > 0, squared, 1)), 0)
+    return safe_sqrt(row_products(vectors, vectors))
 
 
 def quadrature_seeds(dimension: int, count: int = QUADRATURE_WAVES) -> Seeds:
