@@ -7,6 +7,7 @@ from jax import lax
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float, Int
 
+from jaxnn.core.checks import epsilon
 from jaxnn.core.trees import either
 from jaxnn.dictionaries.dictionary import Combination, Dictionary
 from jaxnn.equations.knots import axes_of, equidistributed, has_kink
@@ -79,7 +80,9 @@ def respaced(objective: Objective, dictionary: Any, span: GramSpan, growth: Grow
         moved = equidistributed(at, dictionary.activation.k, points.min(axis=0), points.max(axis=0))
         other = GramSpan.of(objective, dictionary, moved, len(at.atoms))
         loss = jnp.sum((span.target - other.target) * (span.target + other.target))
-        return either(loss < GIVEN_BACK * growth.gain, other, span)
+        # Where rounding hides the difference, even knots are the better guess.
+        blur = 4 * epsilon(loss.dtype) * len(at.atoms) ** 0.5 * jnp.sum(span.target**2)
+        return either(loss < GIVEN_BACK * growth.gain + blur, other, span)
 
     kinked = at.in_use & has_kink(at.atoms)
     on_axes = kinked & axes_of(at.atoms).any(axis=1)
