@@ -9,7 +9,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from jaxnn.core.backend import on_cpu
-from jaxnn.core.linear_algebra import matmul, padded_to, project
+from jaxnn.core.linear_algebra import FUSED_DIMENSION, matmul, padded_to, project
 from jaxnn.core.sums import map_over_points
 
 Profile = Callable[[Array], Array]
@@ -32,6 +32,7 @@ def ridge_sum(
         factors.ndim == 1
         and len(factors) >= NEURONS_PER_PASS
         and dimension <= MOST_FUSED_INPUTS
+        and (on_cpu() or dimension > FUSED_DIMENSION)  # Below that a card fuses the tiles itself.
         and count >= FEWEST_FUSED_POINTS
     )
     return (_fused if fuses else _tiled)(profile, z, weights, biases, factors)
