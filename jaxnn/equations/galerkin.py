@@ -35,6 +35,7 @@ class Galerkin(Objective):
 
     tests: tuple[Term, ...]
     finer: "Galerkin | None" = None
+    stabilisation: float = eqx.field(static=True, default=STABILISATION)
 
     def solved(self, dictionary: Dictionary, start: Combination) -> Combination:
         solved = self.corrected(dictionary, lax.stop_gradient(start), len(start.atoms))
@@ -48,7 +49,7 @@ class Galerkin(Objective):
             trial = dictionary.apply(atoms, pair.trial)
             test = pair.test.weights[:, None] * dictionary.apply(atoms, pair.test)
             test = pair.weights[:, None] * (
-                test + STABILISATION * pair.trial.weights[:, None] * trial
+                test + self.stabilisation * pair.trial.weights[:, None] * trial
             )
             test = lax.optimization_barrier(test.T)
             return matmul(test, trial), matmul(test, pair.trial.values)

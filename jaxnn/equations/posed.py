@@ -30,6 +30,7 @@ from jaxnn.problems.problem import Problem, Split
 NORM_POINTS, MEAN_POINTS = 4096, 2**16
 # The estimate solves for more atoms than the result has, on this share of its points.
 ESTIMATE_SHARE = 0.25
+ESTIMATE_STABILISATION = 3e-3
 
 
 class Posed(Problem):
@@ -145,8 +146,12 @@ class Posed(Problem):
             rules = self._on(self._rule(count, key, 0), sizes.boundary, key, 0)
             return self._energy(sizes, rules, setting)
         final = galerkin(count)
-        if self.quadrature is None and share == 1 and more > count and isinstance(final, Galerkin):
+        if self.quadrature is not None or more == count or not isinstance(final, Galerkin):
+            return final
+        if share == 1:
             return dataclasses.replace(final, finer=galerkin(more))
+        if self.dimension == 3:  # Here atoms come near enough to dependence to upset a thin rule.
+            return dataclasses.replace(final, stabilisation=ESTIMATE_STABILISATION)
         return final
 
     def _energy(self, sizes: Sizes, data: Sampled, setting: Any) -> Ritz:

@@ -211,7 +211,7 @@ def rounding(capacity: int) -> float:
 
     A span adds enough for a few entries. In float32 a run goes on until it meets them all.
     """
-    return (SHIFT + is_single() * 4 * capacity**0.5) * epsilon()
+    return (SHIFT + is_single() * 8 * capacity**0.5) * epsilon()
 
 
 def _dominant_cholesky(gram: Array) -> Array:

@@ -148,3 +148,19 @@ def test_the_smooth_modes_keep_up_with_many_neurons_in_three_dimensions():
     error, effectivity = errors(pde, u, solve(pde, ReLU(k), neurons=512, key=jax.random.key(1)))
     assert error < published[512] / 4
     assert 1 / 3 < effectivity < 3
+
+
+@pytest.mark.slow
+def test_no_key_keeps_a_round_that_rounding_has_spoilt_in_single_precision(float32):
+    u = lambda x: jnp.exp(x[0] / 2) * jnp.sin(2 * x[1] + 0.5)
+    pde, rule = elliptic(u, cube(2), c=0.0, boundary=lambda _: Dirichlet(u)), cube(2).sobol(4096)
+    for seed in range(10):
+        solution = solve(pde, ReLU(2), neurons=256, key=jax.random.key(seed))
+        assert jaxnn.error(u, solution.network, rule) < 2e-3
+
+
+def test_a_high_power_stops_at_its_floor_with_a_sound_network():
+    pde, u, *_ = case("A")
+    for seed in range(3):
+        solution = solve(pde, ReLU(4), neurons=256, key=jax.random.key(seed))
+        assert jaxnn.error(u, solution.network, pde.domain) < 1e-7
