@@ -106,7 +106,7 @@ class RidgeDictionary(Dictionary):
         return apply_to_ridges(self.activation, atoms, term)
 
     def correlate_chunk(self, atoms: Array, chunk: Term) -> Array:
-        if chunk.points.shape[1] <= 2:  # Here no search climbs, and a sum of broadcasts is faster.
+        if chunk.points.shape[1] <= 2:  # Here the ReLU search takes no gradient.
             return super().correlate_chunk(atoms, chunk)
         return correlate_ridges(self.activation, atoms, chunk)
 

@@ -92,7 +92,7 @@ class Estimate(Objective):
         # An exact energy falls with each round, unless rounding has made its matrix indefinite.
         broken = ~(sizes[0] <= 100 * gains.sum() + FIRST_GUESS**2)
         # Before such a breakdown the coefficients swell, and with them what rounding may hide.
-        swelling = jnp.sum(factor**2, axis=0) @ current.coefficients[:, 0] ** 2
+        swelling = matmul(jnp.sum(factor**2, axis=0), current.coefficients[:, 0] ** 2)
         merit = jnp.where(broken, jnp.inf, rounding(len(factor)) * swelling - gains.sum())
         return Assessment(jnp.where(broken, sizes, errors), sizes, merit, at_floor | broken)
 

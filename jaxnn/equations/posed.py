@@ -134,19 +134,20 @@ class Posed(Problem):
         self, sizes: Sizes, data: Sampled, setting: Any, key: PRNGKeyArray, share: float
     ) -> Objective:
         """What sets the coefficients of the atoms that a residual chose, on a larger rule."""
+        fineness = to_device(sizes.fineness)
+        if self.quadrature is not None:
+            return assembly.residual_of(data, setting, fineness, True)
 
         def galerkin(count: int) -> Any:
-            rules = data
-            if self.quadrature is None:
-                rules = self._on(self._rule(count, key, None), count // 2, key, None)
-            return assembly.residual_of(rules, setting, to_device(sizes.fineness), True)
+            rules = self._on(self._rule(count, key, None), count // 2, key, None)
+            return assembly.residual_of(rules, setting, fineness, True)
 
         count, more = sizes.finishing(share), sizes.finishing(share, all_atoms=False)
-        if self.quadrature is None and self.dimension <= 2:
+        if self.dimension <= 2:
             rules = self._on(self._rule(count, key, 0), sizes.boundary, key, 0)
             return self._energy(sizes, rules, setting)
         final = galerkin(count)
-        if self.quadrature is not None or more == count or not isinstance(final, Galerkin):
+        if more == count or not isinstance(final, Galerkin):
             return final
         if share == 1:
             return dataclasses.replace(final, finer=galerkin(more))

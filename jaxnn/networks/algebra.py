@@ -78,7 +78,7 @@ def compose(outer: Network, inner: Network) -> Any:
         raise ValueError(f"inner has {outputs} outputs, but outer takes {outer.dimension} inputs")
     if not _one_activation((outer, inner)):
         return NetworkChain(outer, inner)
-    return _merged_chain(outer, inner)
+    return joined(as_deep(outer), as_deep(inner))
 
 
 def change_input(network: Network, matrix: Any = 1, offset: Any = 0) -> Any:
@@ -191,11 +191,6 @@ def _with_outputs(network: Network, matrix: Any, scalar: bool) -> Any:
 def _merged_sum(networks: Sequence[Any], shape: tuple[int, ...]) -> Any:
     total = np.tile(np.eye(math.prod(shape)), len(networks))
     return _with_outputs(_side_by_side(networks), total, shape == ())
-
-
-@jax.jit
-def _merged_chain(outer: Network, inner: Network) -> DeepNetwork:
-    return joined(as_deep(outer), as_deep(inner))
 
 
 @jax.jit
